@@ -15,7 +15,8 @@ use super::wording::{
 use crate::domain::fleet::describe_consumer;
 use crate::domain::shell::quoted;
 use crate::events::{
-    Command, DecisionSource, DependencyStatus, GroupName, GroupStatus, Millis, RuleName, ServiceStatus, Span,
+    Command, DecisionSource, DependencyStatus, GroupName, GroupStatus, Millis, RuleName,
+    ServiceStatus, Span,
 };
 
 /// The most instances to name in one place.
@@ -307,8 +308,11 @@ pub fn moves(group: &GroupName, fleet: &FleetView) -> Vec<String> {
     let Some(one) = fleet.moves.iter().find(|one| one.group == *group) else { return Vec::new() };
     let MoveView { request, actor, detail, .. } = one;
     let since = since(one.at, fleet);
-    let mut lines = vec![format!("A {} by {actor} is under way {since}: {detail}.", request.command)];
-    lines.extend(one.cancellable.then(|| format!("To call it off: weir clear --group={}", quoted(group))));
+    let mut lines =
+        vec![format!("A {} by {actor} is under way {since}: {detail}.", request.command)];
+    lines.extend(
+        one.cancellable.then(|| format!("To call it off: weir clear --group={}", quoted(group))),
+    );
     lines
 }
 

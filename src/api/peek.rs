@@ -105,7 +105,8 @@ impl PeekedBytes {
                 (PeekedFormat::Json, escaped(json), None)
             }
             (avro, None) => {
-                let problem = avro.and_then(Result::err).map(|why| format!("not read as Avro: {why}"));
+                let problem =
+                    avro.and_then(Result::err).map(|why| format!("not read as Avro: {why}"));
                 let start = &bytes[..bytes.len().min(2 * limit)];
                 (PeekedFormat::Binary, mask::text(&start.escape_ascii().to_string()), problem)
             }
@@ -151,7 +152,8 @@ fn as_text(bytes: &[u8], size: usize) -> Option<&str> {
 
 fn framed_json(bytes: &[u8]) -> Option<&str> {
     let text = str::from_utf8(bytes.get(5..)?).ok()?;
-    (text.starts_with(['{', '[']) && serde_json::from_str::<IgnoredAny>(text).is_ok()).then_some(text)
+    (text.starts_with(['{', '[']) && serde_json::from_str::<IgnoredAny>(text).is_ok())
+        .then_some(text)
 }
 
 /// Masks credentials, and writes characters that are invisible or control a terminal as escapes.
@@ -181,7 +183,11 @@ fn partition_flags(topic: &str, partition: i32) -> String {
 
 /// Returns the command that skips one record. It names the offset, so a repeat skips no other.
 pub fn skip_command(group: &str, topic: &str, partition: i32, offset: i64) -> String {
-    group_command("skip", group, &format!("{} --offset {offset}", partition_flags(topic, partition)))
+    group_command(
+        "skip",
+        group,
+        &format!("{} --offset {offset}", partition_flags(topic, partition)),
+    )
 }
 
 /// Returns whether records wait in a partition of this status, and its commit does not move.
@@ -201,7 +207,10 @@ pub fn stuck_partitions(group: &GroupLag) -> Vec<String> {
         let age = one.age_ms.map(|ms| format!("; a record has waited {}", rounded(ms as Millis)));
         let age = age.unwrap_or_default();
         lines.push(format!("Partition {partition} of {topic} is {status}{at}{age}. To see why:"));
-        lines.push(format!("  {}", group_command("peek", name, &partition_flags(topic, *partition))));
+        lines.push(format!(
+            "  {}",
+            group_command("peek", name, &partition_flags(topic, *partition))
+        ));
         if let Some(offset) = offset {
             lines.push("To park that record as a letter, and go on behind it:".into());
             lines.push(format!("  {}", skip_command(name, topic, *partition, offset)));
@@ -267,6 +276,9 @@ mod tests {
         assert!(lines[0].starts_with("Partition 3 of t is stalled at offset 7;"), "{lines:?}");
         assert_eq!(lines[3], "  weir skip 'my $group' --topic t --partition 3 --offset 7");
         assert_eq!(lines.len(), 6);
-        assert_eq!(skip_command("-g", "-t", 0, 1), "weir skip --topic=-t --partition 0 --offset 1 -- -g");
+        assert_eq!(
+            skip_command("-g", "-t", 0, 1),
+            "weir skip --topic=-t --partition 0 --offset 1 -- -g"
+        );
     }
 }

@@ -95,7 +95,9 @@ pub async fn run(args: Args) -> Result<()> {
         if let Some(name) = &view.group {
             sentences.extend(moves(name, &fleet));
             // A token may lack a group that its service shares with another team's.
-            if is_stuck(view.status) && let Ok(group) = args.api.get(&["groups", name], &[]).await {
+            if is_stuck(view.status)
+                && let Ok(group) = args.api.get(&["groups", name], &[]).await
+            {
                 sentences.extend(stuck_partitions(&group));
             }
         }

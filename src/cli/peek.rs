@@ -49,7 +49,8 @@ pub async fn run(Args { group, topic, partition, count, limit, json, api }: Args
 fn paragraph(one: &PeekedPartition) -> String {
     let PeekedPartition { topic, partition, status, .. } = one;
     let (commit, lag) = (or_dash(one.committed), or_dash(one.lag));
-    let mut lines = vec![format!("{topic} partition {partition}: {status}, commit {commit}, lag {lag}")];
+    let mut lines =
+        vec![format!("{topic} partition {partition}: {status}, commit {commit}, lag {lag}")];
     lines.extend(one.note.iter().flat_map(|note| field("Note", note)));
     lines.extend(one.records.iter().flat_map(record));
     lines.extend(one.skip.iter().flat_map(|command| field("To skip", command)));
@@ -61,7 +62,8 @@ fn record(one: &PeekedRecord) -> Vec<String> {
     let content = |bytes: &Option<PeekedBytes>| {
         bytes.as_ref().map_or("(null)".into(), |it| format!("{}\n({})", it.text, it.about))
     };
-    let mut lines = field("Offset", &format!("{}, at {}", one.offset, or_dash(one.at.map(timestamp))));
+    let mut lines =
+        field("Offset", &format!("{}, at {}", one.offset, or_dash(one.at.map(timestamp))));
     lines.extend(field("Key", &content(&one.key)));
     for header in &one.headers {
         let value = header.value.as_deref().unwrap_or("(null)");

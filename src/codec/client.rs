@@ -181,9 +181,7 @@ impl Client {
     async fn schema(&self, key: SchemaId, subject: &str) -> Result<Schema, Failure> {
         let found = match key {
             SchemaId::Id(id) => self.schema_by_id(id, subject).await,
-            SchemaId::Guid(guid) => {
-                self.get(&format!("schemas/guids/{}", format_guid(guid))).await
-            }
+            SchemaId::Guid(guid) => self.get(&format!("schemas/guids/{}", format_guid(guid))).await,
         };
         let error = match found {
             Ok(schema) => return Ok(schema),

@@ -41,13 +41,13 @@ impl ForeignDecoder {
         header: Option<&[u8]>,
         bytes: &[u8],
     ) -> Option<Result<String, String>> {
-        let (id, body) = match (header, bytes) {
-            (Some(&[0, a, b, c, d]), body) | (None, &[0, a, b, c, d, ref body @ ..]) => {
-                // Registries count their ids from 1, so zeros are rather the start of a number.
-                let id = i32::from_be_bytes([a, b, c, d]);
-                (SchemaId::Id((id > 0).then_some(id.unsigned_abs())?), body)
+        let (prefix, body) = header.map(|it| (it, bytes)).or(bytes.split_at_checked(5))?;
+        let id = match prefix {
+            // Registries count their ids from 1, so zeros are rather the start of a number.
+            &[0, a, b, c, d] if i32::from_be_bytes([a, b, c, d]) > 0 => {
+                SchemaId::Id(u32::from_be_bytes([a, b, c, d]))
             }
-            (Some([1, guid @ ..]), body) => (SchemaId::Guid(guid.try_into().ok()?), body),
+            [1, guid @ ..] => SchemaId::Guid(guid.try_into().ok()?),
             _ => return None,
         };
         let schema = match self.schemas.entry((id, subject)) {
@@ -55,7 +55,9 @@ impl ForeignDecoder {
             Entry::Vacant(new) => {
                 let fetched = fetch(&self.resolver, id, &new.key().1);
                 let fetched = tokio::time::timeout_at(self.deadline.into(), fetched).await;
-                new.insert(fetched.unwrap_or_else(|_| Err("the registry did not answer in time".into())))
+                new.insert(
+                    fetched.unwrap_or_else(|_| Err("the registry did not answer in time".into())),
+                )
             }
         };
         let json = schema.as_ref().map_err(String::clone).and_then(|schema| decode(schema, body));

@@ -19,7 +19,8 @@ use super::problem::{self, Problem};
 use super::read_limit::take_turns;
 use super::routes::{
     alarms, burrow, cluster, console, decisions, fleet, health, history, identity, letter_export,
-    letter_repair, letters, metrics, overview, peek, publish, replicas, scrape, search, stream, timeline,
+    letter_repair, letters, metrics, overview, peek, publish, replicas, scrape, search, stream,
+    timeline,
 };
 use crate::api::queries;
 

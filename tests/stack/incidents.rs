@@ -30,7 +30,8 @@ fn open_transaction(id: &str, (topic, partition): (&str, i32), key: &str) -> Bas
 fn records_are_peeked_at_and_skipped_and_a_seek_is_undone_from_a_script() {
     let (topic, group) = (unique("shop"), unique("readers"));
     let config = format!("[lag]\nwindow = '2s'\ninterval = '500ms'\ngroups = ['{group}']");
-    let weir = Setup::new().config(&config).args(&["--registry-url", &avro::registry_url()]).start();
+    let weir =
+        Setup::new().config(&config).args(&["--registry-url", &avro::registry_url()]).start();
     kafka::create_topic(&topic, 3, &[]);
     // Offset 0 of partition 0 is an aborted record, and offset 1 its marker.
     open_transaction(&topic, (&topic, 0), "k").abort_transaction(TIMEOUT).unwrap();
@@ -38,11 +39,18 @@ fn records_are_peeked_at_and_skipped_and_a_seek_is_undone_from_a_script() {
     let value = avro::serialize(&topic, schema, &[json!({"id": 7})]).pop();
     RawRecord { value, ..RawRecord::default() }.send(&topic, 0);
     let headers = vec![("trace".into(), Some(b"\xff".to_vec()))];
-    RawRecord { key: Some("k\x1b[2J".into()), headers, ..RawRecord::text("{\"id\":") }.send(&topic, 1);
+    RawRecord { key: Some("k\x1b[2J".into()), headers, ..RawRecord::text("{\"id\":") }
+        .send(&topic, 1);
     commit_for_group(&group, &topic, &[0, 0, 0]);
     weir.expect(&format!("/api/v1/groups/{group}"), json!({"status": "stopped"}));
 
-    let shown = [r#"{"id":7}"#, "between the commit and offset 2", r"k\u{1b}[2J", r"trace: \xff", "not valid JSON"];
+    let shown = [
+        r#"{"id":7}"#,
+        "between the commit and offset 2",
+        r"k\u{1b}[2J",
+        r"trace: \xff",
+        "not valid JSON",
+    ];
     let text = assert_output(&weir.cli_line(&format!("peek {group}")), 0, &shown);
     assert!(!text.contains('\x1b') && !text.contains("partition 2"), "{text}");
     let peek = weir.cli_json(&format!("peek {group} --partition 1"));

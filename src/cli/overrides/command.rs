@@ -224,7 +224,8 @@ pub async fn run(command: Command) -> Result<()> {
         }
         Command::Resume { target, pause_id, force, ttl, direct, connection, options } => {
             let force = force.then_some(true);
-            let request = Override { pause_id, force, ttl, ..target.request(events::Command::Resume) };
+            let request =
+                Override { pause_id, force, ttl, ..target.request(events::Command::Resume) };
             if direct {
                 return options.send_direct(request, &connection);
             }
@@ -240,9 +241,16 @@ pub async fn run(command: Command) -> Result<()> {
             let rate = Some(rate);
             (Override { rate, ttl, ..target.request(events::Command::Throttle) }, options)
         }
-        Command::Clear { service, queue, group, override_id, options } => {
-            (Override { service, queue, group, override_id, ..Override::new(events::Command::Clear) }, options)
-        }
+        Command::Clear { service, queue, group, override_id, options } => (
+            Override {
+                service,
+                queue,
+                group,
+                override_id,
+                ..Override::new(events::Command::Clear)
+            },
+            options,
+        ),
         Command::Forget { target, options } => (target.request(events::Command::Forget), options),
         Command::DisableRule { rule, service, expiry: Expiry { ttl }, options } => (
             Override {

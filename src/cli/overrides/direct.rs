@@ -54,9 +54,17 @@ pub fn resume(request: &Override, connection: &Connection, json: bool) -> Result
     }
     let ttl = request.ttl.unwrap_or(DIRECT_RESUME_TTL);
     print([fields([
-        ("Resumed", Some(format!("{service}, straight through Kafka; its instances follow by themselves"))),
+        (
+            "Resumed",
+            Some(format!("{service}, straight through Kafka; its instances follow by themselves")),
+        ),
         ("Id", request.id.clone()),
-        ("Later", Some(format!("Weir records this on its return, and overrules a rule that still pauses it for {ttl}"))),
+        (
+            "Later",
+            Some(format!(
+                "Weir records this on its return, and overrules a rule that still pauses it for {ttl}"
+            )),
+        ),
     ])])
 }
 
@@ -74,9 +82,15 @@ fn check_weir_is_down(admin: &Admin, ticks: &str) -> Result<()> {
     Ok(())
 }
 
-fn last_control(admin: &Admin, cluster: &Cluster, topic: &str, service: &str) -> Result<Option<Control>> {
+fn last_control(
+    admin: &Admin,
+    cluster: &Cluster,
+    topic: &str,
+    service: &str,
+) -> Result<Option<Control>> {
     let (partition, started) = (Control::PARTITION, Instant::now());
-    let (range, is_wanted) = (admin.offset_range(topic, partition)?, || started.elapsed() < READ_TIMEOUT);
+    let (range, is_wanted) =
+        (admin.offset_range(topic, partition)?, || started.elapsed() < READ_TIMEOUT);
     let log = CompactedPartition { cluster, topic, partition, range, is_wanted: &is_wanted };
     let control = log.last_value(service)?.value.map(|json| serde_json::from_slice(&json));
     control.transpose().context("the service's last control record is not valid")
@@ -89,8 +103,12 @@ fn lifted(last: &Control, request: &Override, now: Millis) -> Result<Option<Cont
         ensure!(!last.paused, "the whole service is paused, so leave out --queue");
         ensure!(last.queues.contains_key(queue), "the service has no queue {:?}", queue.as_str());
     }
-    let mut next = Control { paused: false, source: None, reason: None, expires_at: None, ..last.clone() };
-    let covered = next.queues.iter_mut().filter(|(name, _)| request.queue.as_ref().is_none_or(|only| only == *name));
+    let mut next =
+        Control { paused: false, source: None, reason: None, expires_at: None, ..last.clone() };
+    let covered = next
+        .queues
+        .iter_mut()
+        .filter(|(name, _)| request.queue.as_ref().is_none_or(|only| only == *name));
     for (_, queue) in covered.filter(|(_, queue)| queue.paused || queue.consumers == Some(0)) {
         if queue.consumers == Some(0) {
             (queue.consumers, queue.unlisted) = (None, None);
@@ -120,7 +138,10 @@ mod tests {
             lifted(last, &Override { queue, ..Override::new(crate::events::Command::Resume) }, 9)
         };
         let all = lift(&last, None).unwrap().unwrap();
-        assert_eq!((all.pauses("a"), all.share("a", "i"), all.share("b", "i")), (false, Some(2), None));
+        assert_eq!(
+            (all.pauses("a"), all.share("a", "i"), all.share("b", "i")),
+            (false, Some(2), None)
+        );
         assert_eq!((all.queues["a"].rate, all.generation), (Some(5.0), 4));
         assert_eq!(lift(&all, None).unwrap(), None);
         assert_eq!(lift(&last, Some("a")).unwrap().unwrap().share("b", "i"), Some(0));

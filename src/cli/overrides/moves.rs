@@ -76,7 +76,8 @@ fn parse_target(text: &str) -> Result<SeekTarget, Invalid> {
     text.parse().or_else(|_| {
         let now = jiff::Timestamp::now().as_millisecond();
         let time = time::parse(text).and_then(|time| TimeRange::bound(&time, now));
-        time.map(SeekTarget::Time).map_err(|why| Invalid::new(format!("{why}; or say earliest or latest")))
+        time.map(SeekTarget::Time)
+            .map_err(|why| Invalid::new(format!("{why}; or say earliest or latest")))
     })
 }
 
@@ -90,7 +91,8 @@ impl Skip {
                 let query = [("topic", topic.clone()), ("partition", partition.to_string())];
                 let peek: Peek = options.send.api.get(&["peek", &group], &query).await?;
                 let one = peek.partitions.first().context("Weir listed no partition")?;
-                let cause = || format!("nothing was skipped: {}", one.note.as_deref().unwrap_or_default());
+                let cause =
+                    || format!("nothing was skipped: {}", one.note.as_deref().unwrap_or_default());
                 one.records.first().with_context(cause)?.offset
             }
         };
@@ -112,9 +114,10 @@ impl Seek {
         let to = to.or(ago.map(|ago| SeekTarget::Time(now - ago.millis())));
         let request = Override { group: Some(group), to, offsets, ..Override::new(Command::Seek) };
         let request = match (topic.map(|it| it.trim().to_owned()), partition, offset) {
-            (Some(topic), Some(partition), Some(offset)) => {
-                Override { offsets: Some(vec![PartitionOffset { topic, partition, offset }]), ..request }
-            }
+            (Some(topic), Some(partition), Some(offset)) => Override {
+                offsets: Some(vec![PartitionOffset { topic, partition, offset }]),
+                ..request
+            },
             (topic, partition, _) => Override { topic, partition, ..request },
         };
         options.send(request).await

@@ -93,7 +93,11 @@ impl SendOptions {
 
     fn timeout(&self, request: &Override) -> Span {
         // A skip or a seek may wait for two minutes for its group to be empty.
-        self.timeout.unwrap_or(Span::from_secs(if request.command.moves_offsets() { 180 } else { 60 }))
+        self.timeout.unwrap_or(Span::from_secs(if request.command.moves_offsets() {
+            180
+        } else {
+            60
+        }))
     }
 
     pub async fn send(self, request: Override) -> Result<()> {
@@ -196,7 +200,14 @@ fn move_report(status: &OverrideStatus) -> [Option<String>; 2] {
     let last = status.decisions.last();
     let rows = last.iter().flat_map(|last| &last.offsets).map(|one| {
         let (repeated, passed) = (one.repeated.to_string(), one.passed.to_string());
-        [one.topic.clone(), one.partition.to_string(), or_dash(one.from), one.to.to_string(), repeated, passed]
+        [
+            one.topic.clone(),
+            one.partition.to_string(),
+            or_dash(one.from),
+            one.to.to_string(),
+            repeated,
+            passed,
+        ]
     });
     let letter = last.and_then(|last| {
         // A group that no service has keeps its letters under its own name.

@@ -116,6 +116,7 @@ fn override_event() -> Override {
         override_id: some("o"),
         consumers: Some(2),
         force: Some(true),
+        direct: Some(true),
         letters: Some(vec![text("pay-17")]),
         filter: Some(LetterFilter {
             state: Some(LetterState::Parked),

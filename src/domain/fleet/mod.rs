@@ -82,6 +82,8 @@ pub use moves::Move;
 pub use overrides::{ActiveOverride, Overrides};
 pub use reasons::{counted, describe_consumer, who};
 pub use schedules::selects as schedule_selects;
-pub use service::{ControlState, DIRECT_RESUME_TTL, Evidence, GuardMark, Instance, RuleMatch, Service};
+pub use service::{
+    ControlState, DIRECT_RESUME_TTL, Evidence, GuardMark, Instance, RuleMatch, Service,
+};
 pub use services::{Row, Services};
 pub use signals::Signals;

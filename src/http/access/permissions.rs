@@ -68,7 +68,11 @@ const ROUTES: &[(&str, Permission, &[&str])] = &[
     ("POST", Permission::Operator, &["/api/v1/letter/edit", "/api/v1/letters/import"]),
     // A rejected record is an input that Weir could not take, such as an invalid one. It may be a
     // dead letter, and then its `value` and `error` can quote the payload.
-    ("GET", Permission::Operator, &["/api/v1/letter/payload", "/api/v1/peek/{}", "/api/v1/rejected"]),
+    (
+        "GET",
+        Permission::Operator,
+        &["/api/v1/letter/payload", "/api/v1/peek/{}", "/api/v1/rejected"],
+    ),
     (
         "POST",
         Permission::Service,

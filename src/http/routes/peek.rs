@@ -49,9 +49,10 @@ pub struct PeekQuery {
 pub async fn show(
     State(app): AppState,
     scope: Scope,
-    Path(group): Path<GroupName>,
+    Path(group): Path<String>,
     Params(PeekQuery { topic, partition, count, limit }): Params<PeekQuery>,
 ) -> Result<Json<Peek>, Problem> {
+    let group: GroupName = group.parse()?;
     scoped::check_group(&app, &scope, &group).await?;
     let count = count.unwrap_or(1);
     let limit = limit.unwrap_or(DEFAULT_PARTITIONS.min(MAX_RECORDS / count.max(1)));
@@ -81,7 +82,8 @@ fn peek(
     let kafka = &app.kafka;
     let (mut peek, logs) = choose(kafka, selection, measured)?;
     let records = read(kafka, &mut peek.partitions, &logs, count);
-    let cluster = ClusterView::new(&kafka.cluster.brokers, &kafka.prefix, &kafka.cluster.properties);
+    let cluster =
+        ClusterView::new(&kafka.cluster.brokers, &kafka.prefix, &kafka.cluster.properties);
     let mut decoder = app.registry.foreign_decoder(Instant::now() + REGISTRY_TIMEOUT);
     let tokio = tokio::runtime::Handle::current();
     for (one, records) in peek.partitions.iter_mut().zip(records) {
@@ -90,7 +92,8 @@ fn peek(
         }
         if let Some(offset) = one.records.first().map(|first| first.offset) {
             one.skip = Some(skip_command(&peek.group, &one.topic, one.partition, offset));
-            one.kcat = Some(cluster.kcat_read(&one.topic, one.partition, offset, one.records.len()));
+            one.kcat =
+                Some(cluster.kcat_read(&one.topic, one.partition, offset, one.records.len()));
         }
     }
     // A partition is called stalled only after a while. Until then, its old record gives it away.

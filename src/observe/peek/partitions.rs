@@ -6,9 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::api::peek::{Peek, PeekedPartition, is_stuck};
 use crate::api::wording::pluralize;
 use crate::events::{GroupLag, GroupStatus, Topic};
-use crate::kafka::admin::{
-    AdminResult, Commits, Edge, Operation, PartitionOffsets, is_forbidden,
-};
+use crate::kafka::admin::{AdminResult, Commits, Edge, Operation, PartitionOffsets, is_forbidden};
 use crate::kafka::{Admin, KafkaHandle};
 
 /// What the caller wants to see.
@@ -57,7 +55,8 @@ pub fn choose(
         [Edge::Start, Edge::Stable, Edge::End].map(|edge| kafka.admin.offsets(edge, &wanted));
     let mut found = Vec::new();
     for (((at, start), stable), end) in wanted.iter().zip(starts).zip(stables).zip(ends) {
-        let log = start.and_then(|start| Ok(PartitionOffsets { start, stable: stable?, end: end? }));
+        let log =
+            start.and_then(|start| Ok(PartitionOffsets { start, stable: stable?, end: end? }));
         let committed = commits.get(at.0).and_then(|all| all.get(&at.1)).copied();
         let status = watched.get(at).map_or(GroupStatus::Unknown, |one| one.status);
         let (partition, log) = describe(*at, status, committed, log);
@@ -69,7 +68,8 @@ pub fn choose(
     let note = match found.len() {
         0 => Some("the group has no lag, so no record waits".into()),
         all if all > selection.limit => {
-            let rest = pluralize(all - selection.limit, "more partition has", "more partitions have");
+            let rest =
+                pluralize(all - selection.limit, "more partition has", "more partitions have");
             Some(format!("{rest} lag; name one, or raise the limit"))
         }
         _ => None,
@@ -167,7 +167,8 @@ mod tests {
 
     #[test]
     fn no_topic_of_weirs_is_read_and_a_limited_token_needs_a_commit() {
-        let commits = Commits::from(["orders", "weir.payloads"].map(|it| (it.into(), [(0, 5)].into())));
+        let commits =
+            Commits::from(["orders", "weir.payloads"].map(|it| (it.into(), [(0, 5)].into())));
         let selected = |topic: Option<&str>, needs_commit| {
             let (group, topic) = ("g".into(), topic.map(Into::into));
             let selection = Selection { group, topic, partition: None, limit: 9, needs_commit };

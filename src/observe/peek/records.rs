@@ -79,7 +79,8 @@ pub fn read(
             partitions[*index].note = Some(format!("Weir cannot read the partition: {error:#}"));
         }
     }
-    for (one, records) in partitions.iter_mut().zip(&records).filter(|(one, _)| one.note.is_none()) {
+    for (one, records) in partitions.iter_mut().zip(&records).filter(|(one, _)| one.note.is_none())
+    {
         let gap = "transaction markers, or records that were aborted or compacted away";
         one.note = match records.first().map(|first| first.offset) {
             None => Some(format!("no record waits; the lag is only {gap}")),
@@ -108,10 +109,14 @@ fn fetch(
         return Ok(());
     }
     let id = format!("{}.peek", kafka.prefix);
-    let (reader, started) = (Reader::new(&kafka.cluster, &id, Reader::RANDOM_ACCESS)?, Instant::now());
+    let (reader, started) =
+        (Reader::new(&kafka.cluster, &id, Reader::RANDOM_ACCESS)?, Instant::now());
     unread.iter().try_for_each(|((topic, number), one)| reader.add(topic, *number, one.from))?;
     while !unread.is_empty() {
-        ensure!(started.elapsed() < READ_TIMEOUT, "the broker gave no record within {READ_TIMEOUT:?}");
+        ensure!(
+            started.elapsed() < READ_TIMEOUT,
+            "the broker gave no record within {READ_TIMEOUT:?}"
+        );
         let positions = match reader.poll(Duration::from_millis(20))? {
             Some(record) => {
                 let at = (record.topic().to_owned(), record.partition());
@@ -124,7 +129,10 @@ fn fetch(
             None => reader.positions()?,
         };
         for (at, next) in positions {
-            if unread.get(&at).is_some_and(|one| next >= one.end || records[one.index].len() >= count) {
+            if unread
+                .get(&at)
+                .is_some_and(|one| next >= one.end || records[one.index].len() >= count)
+            {
                 unread.remove(&at);
                 reader.remove(&at.0, at.1)?;
             }

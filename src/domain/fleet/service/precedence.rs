@@ -255,7 +255,8 @@ impl<'a> Precedence<'a> {
     /// Returns whether a rule or a schedule pauses the queue or scales it to 0, apart from what is
     /// overruled already. `None` asks about every queue.
     pub fn is_stopped_by_automation(self, only: Option<&QueueName>) -> bool {
-        let mut names = self.queue_names().into_iter().filter(|it| only.is_none_or(|only| only == *it));
+        let mut names =
+            self.queue_names().into_iter().filter(|it| only.is_none_or(|only| only == *it));
         names.any(|queue| {
             self.automatic(queue).any(|(action, _)| match action {
                 Action::Pause => self.forced_resume(Some(queue)).is_none(),
