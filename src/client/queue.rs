@@ -197,7 +197,8 @@ impl QueueConfig {
             ("topic.metadata.refresh.interval.ms", "10000"),
             ("partition.assignment.strategy", "cooperative-sticky"),
             ("session.timeout.ms", "10000"),
-            ("heartbeat.interval.ms", "1000"),
+            // A partition that moves is idle until each member's next heartbeat.
+            ("heartbeat.interval.ms", "500"),
         ];
         let client_id = format!("{instance}-{}-{suffix}", self.name);
         let mut config = self.cluster.service_consumer(&client_id, &defaults);

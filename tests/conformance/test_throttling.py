@@ -94,16 +94,17 @@ def test_every_window_holds_with_uneven_partitions_changing_instances_and_weir_a
     # Weir needs a sample of the backlog before the shares follow it.
     time.sleep(8)
     began = now_ms()
-    for step in (
-        lambda: pair.start("c"),
-        lambda: pair.stop("a"),
-        pair.weir.kill,
-        lambda: pair.start("a"),
-        lambda: pair.stop("b"),
-        pair.start_weir,
+    # A window has at most one rebalance, since each leaves the moved partitions idle for a moment.
+    for step, seconds in (
+        (lambda: pair.start("c"), 6),
+        (pair.weir.kill, 6),
+        (lambda: pair.stop("a"), 11),
+        (lambda: pair.start("a"), 6),
+        (pair.start_weir, 6),
+        (lambda: pair.stop("b"), 6),
     ):
         step()
-        time.sleep(11)
+        time.sleep(seconds)
     ended = now_ms()
     pair.apply("clear")
     pair.handled(ids)

@@ -95,7 +95,8 @@ def queue_config(service: Service, queue: Queue, suffix: object) -> Config:
     if given.get("group.protocol") != "consumer":
         defaults["partition.assignment.strategy"] = "cooperative-sticky"
         defaults["session.timeout.ms"] = 10_000
-        defaults["heartbeat.interval.ms"] = 1_000
+        # A partition that moves is idle until each member's next heartbeat.
+        defaults["heartbeat.interval.ms"] = 500
     own = {**queue.kafka, "group.id": queue.group}
     # Consumers that shared a static id would fence each other.
     if given.get("group.instance.id"):
