@@ -8,6 +8,8 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.atomic.AtomicInteger;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 import org.springframework.kafka.core.DefaultKafkaConsumerFactory;
 import org.springframework.kafka.listener.ConcurrentMessageListenerContainer;
 import org.springframework.kafka.listener.ContainerProperties;
@@ -45,6 +47,16 @@ class ContainerFaultsTest {
     assertThat(reconciler.registrations()).isEmpty();
     assertThat(container.isAutoStartup()).isTrue();
     assertThat(container.isPauseRequested()).isFalse();
+  }
+
+  @ParameterizedTest
+  @CsvSource({"client.id,any,500", "heartbeat.interval.ms,2000,", "group.protocol,CONSUMER,"})
+  void setsTheHeartbeatIntervalOnlyIfNobodyElseDoes(String key, String value, String expected) {
+    var factory = new DefaultKafkaConsumerFactory<Object, Object>(Map.of(key, value));
+    var container = new ConcurrentMessageListenerContainer<>(factory, properties());
+    reconciler.adopt(container, () -> true);
+    var own = container.getContainerProperties().getKafkaConsumerProperties();
+    assertThat(own.getProperty("heartbeat.interval.ms")).isEqualTo(expected);
   }
 
   @Test

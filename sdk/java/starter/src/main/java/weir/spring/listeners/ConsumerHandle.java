@@ -1,7 +1,9 @@
 package weir.spring.listeners;
 
+import java.time.Duration;
 import java.util.concurrent.atomic.AtomicLong;
 import org.springframework.kafka.listener.MessageListenerContainer;
+import weir.spring.wire.Deadline;
 
 /**
  * The state of one consumer of a listener container. Only the consumer's own thread writes it,
@@ -9,6 +11,9 @@ import org.springframework.kafka.listener.MessageListenerContainer;
  * having stopped for an earlier pause does not count for the current one.
  */
 final class ConsumerHandle {
+  /** How long after a failure the listener's earlier asynchronous work may still be expected. */
+  private static final Duration STUCK_AFTER = Duration.ofSeconds(10);
+
   /** The single-consumer container that Spring's concurrent container created for this consumer. */
   final MessageListenerContainer child;
 
@@ -31,6 +36,8 @@ final class ConsumerHandle {
 
   private final AtomicLong processed = new AtomicLong();
   private final AtomicLong failed = new AtomicLong();
+  private volatile long processedAtFailure = -1;
+  private volatile Deadline stuckAt;
   private boolean busy;
   private long busySince;
   private long busyNanos;
@@ -63,6 +70,13 @@ final class ConsumerHandle {
 
   void countFailed(int records) {
     failed.addAndGet(records);
+    stuckAt = Deadline.in(STUCK_AFTER);
+    processedAtFailure = processed();
+  }
+
+  /** Returns whether the listener's last call failed, and that was a while ago. */
+  boolean isStuck() {
+    return processedAtFailure == processed() && stuckAt.hasPassed();
   }
 
   long failed() {

@@ -1,8 +1,11 @@
 package weir.spring.listeners;
 
 import java.time.Duration;
+import java.util.Arrays;
 import java.util.Map;
+import java.util.Properties;
 import java.util.function.BooleanSupplier;
+import org.apache.kafka.clients.consumer.ConsumerConfig;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 import org.springframework.kafka.listener.ConcurrentMessageListenerContainer;
@@ -126,6 +129,23 @@ public final class ManagedListener {
     }
   }
 
+  /**
+   * Shortens rebalances, unless the application has set the interval or the broker sets it. Members
+   * learn of one by their heartbeats, and Kafka's 3 s would leave a throttle far below its rate.
+   */
+  void shortenGroupHeartbeats() {
+    Map<String, Object> properties = ContainerInternals.consumerProperties(container);
+    Object usual = ConsumerConfig.configDef().defaultValues().get("group.protocol");
+    String protocol = String.valueOf(properties.getOrDefault("group.protocol", usual)).strip();
+    if (!properties.containsKey("heartbeat.interval.ms") && protocol.equalsIgnoreCase("classic")) {
+      ContainerProperties own = container.getContainerProperties();
+      // Other containers may share the original.
+      Properties changed = (Properties) own.getKafkaConsumerProperties().clone();
+      changed.setProperty("heartbeat.interval.ms", "500");
+      own.setKafkaConsumerProperties(changed);
+    }
+  }
+
   /** Returns whether the application has stopped or paused the container, or never started it. */
   public boolean isStoppedByApplication() {
     return container.isRunning() ? pauses.isPausedByOthers() : keepAlive == null;
@@ -226,12 +246,13 @@ public final class ManagedListener {
         asynchronous && container.isRunning() && container.getContainers().size() != count(wanted);
     boolean pauseIsRight = applyPause(wanted, draining);
     boolean slowing = pauses.pauseWhile(throttles::needsPause);
-    if (!scalable && wanted.scaledToZero() && spec.group() != null) {
+    if (!scalable && wanted.scaledToZero() && startsAtCommits()) {
       // Such consumers are only paused, and Weir may move the group's offsets meanwhile.
       handles.all().forEach(handle -> handle.mustSeekToCommits = true);
     }
-    boolean countIsRight =
-        (!draining || pauseIsRight) && applyCount(count(wanted)) && registryHasStarted && !draining;
+    boolean mayStop =
+        !draining || pauseIsRight || (wanted.scaledToZero() && pauses.isPausedOrStuck());
+    boolean countIsRight = mayStop && applyCount(count(wanted)) && registryHasStarted && !draining;
     boolean isApplied = pauseIsRight && countIsRight && !slowing;
     Progress now = new Progress(isApplied ? wanted : null, isPaused());
     if (!now.equals(progress)) {
@@ -243,6 +264,13 @@ public final class ManagedListener {
       current.succeeded();
     }
     wake.await(TICK_INTERVAL);
+  }
+
+  /** Returns whether the manually assigned partitions have a group, and no initial offsets. */
+  private boolean startsAtCommits() {
+    return spec.group() != null
+        && Arrays.stream(container.getContainerProperties().getTopicPartitions())
+            .allMatch(one -> one.getOffset() == null && one.getPosition() == null);
   }
 
   /** Returns how many consumers the container should have in this state. */

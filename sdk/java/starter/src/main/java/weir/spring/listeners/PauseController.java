@@ -101,9 +101,19 @@ final class PauseController {
 
   /** Returns whether Weir's pause is in force, and no handler runs or can start. */
   boolean isFullyPaused() {
-    return pausedByWeir
-        && handles.all().stream()
-            .allMatch(handle -> handle.pausedIn == pauseNumber && !handle.hasAsyncWork);
+    return pausedByWeir && handles.all().stream().allMatch(this::hasPaused);
+  }
+
+  /**
+   * Returns whether each consumer has paused, or is stuck at a failed record. Such a record is
+   * never acknowledged, so Spring may count it as unfinished work for ever.
+   */
+  boolean isPausedOrStuck() {
+    return handles.all().stream().allMatch(handle -> hasPaused(handle) || handle.isStuck());
+  }
+
+  private boolean hasPaused(ConsumerHandle handle) {
+    return handle.pausedIn == pauseNumber && !handle.hasAsyncWork;
   }
 
   /** Adds a consumer, on its own thread. One that starts paused counts as paused at once. */

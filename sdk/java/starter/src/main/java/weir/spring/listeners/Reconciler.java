@@ -112,6 +112,7 @@ public final class Reconciler {
             onQueuesChanged);
     if (obeys) {
       listener.enableImmediatePause();
+      listener.shortenGroupHeartbeats();
     }
     if (registryRuns == null) {
       starterListeners.add(listener);
