@@ -81,7 +81,7 @@ class MovingOffsetsTest {
       testApp.send(new ProducerRecord<>(partition.topic(), 0, null, value.getBytes(UTF_8)));
     }
     String consumer = "spring.kafka.consumer.";
-    Stubborn app =
+    final Stubborn app =
         testApp
             .start(
                 type,

@@ -90,7 +90,7 @@ public final class ControlFollower {
   }
 
   private void catchUp() {
-    long end = reader.readableEnd(partition);
+    final long end = reader.readableEnd(partition);
     var partitions = List.of(partition);
     reader.consumer().assign(partitions);
     reader.consumer().seekToBeginning(partitions);
