@@ -103,7 +103,7 @@ fn the_guarantees_hold_through_faults() {
         unlisted under a total of 0, override expired, rule fired, rule released, instance down, \
         instance expired, instance left, scaled down, Streams group measured, \
         share group not measured, letter succeeded, letter parked, \
-        letter discarded, letter returned, record parked, call in doubt, alarm dispatched, alarm escalated, window, late part, backfill";
+        letter discarded, letter edited, letter returned, record parked, call in doubt, alarm dispatched, alarm escalated, window, late part, backfill";
     let expected = faults.into_iter().chain(events.split(", ").map(String::from));
     Suite::new(Mode::Faults, &Scenario::ALL).run_all(FAULT_SEEDS, "the_guarantees", expected);
 }

@@ -105,7 +105,7 @@ fn every_route_answers_each_role_and_no_token_as_documented() {
         };
         let body = line
             .strip_prefix("POST /api/v1/")
-            .filter(|to| !to.ends_with("/test"))
+            .filter(|to| !to.contains('/'))
             .map_or(Value::Null, |to| event(to, true));
         let head = line.strip_prefix("GET ").map(|path| format!("HEAD {path}"));
         for line in head.iter().chain([&line]) {

@@ -108,6 +108,7 @@ fn a_limited_token_sees_and_acts_on_its_own_services_and_groups_alone() {
         ("overrides", json!({"command": "freeze", "service": "billing-eu"}), 202),
         ("overrides", json!({"command": "resume", "service": "foreign"}), 403),
         ("overrides", json!({"command": "freeze"}), 403),
+        ("letter/edit", json!({"service": "foreign", "id": "a", "text": "2"}), 403),
         ("overrides", json!({"command": "disable-rule", "rule": "foreign"}), 403),
         (
             "overrides",
@@ -127,6 +128,11 @@ fn a_limited_token_sees_and_acts_on_its_own_services_and_groups_alone() {
         assert_eq!(post(TEAM, to, body.clone()).code, code, "{body}");
     }
     assert_eq!(post(OWN_SERVICE, "registrations", registration("billing-us", &plain)).code, 403);
+
+    let imported = |service| json!({"service": service, "id": "c", "payload": 1, "imported": {}});
+    let results = post(TEAM, "letters/import", json!([imported("foreign"), imported("billing-eu")]));
+    assert!(results.text.contains("not among them") && results.text.contains("imported"), "{results:?}");
+    assert_eq!(post(OWN_SERVICE, "dead-letters", imported("billing-us")).code, 403);
 
     let mut claim = registration("billing-topic", &unique("new"));
     claim["queues"][0]["topics"] = json!(["foreign-topic"]);

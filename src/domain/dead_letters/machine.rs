@@ -6,6 +6,7 @@
 //! answers with *conditions*: which services are paused or live, and which dependencies are down.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::json;
@@ -27,6 +28,7 @@ use super::letter::Key;
 use super::pace::Pace;
 use super::payload_cache::PayloadCache;
 use super::readiness::Readiness;
+use super::replacement::route_replays;
 use super::results::ResultHandler;
 use super::scheduler::Scheduler;
 use super::store::{BacklogId, LetterStore};
@@ -80,6 +82,8 @@ pub struct Letters {
     capacity: CapacityReporter,
     intake_pace: Pace,
     label_wait: LabelWait,
+    /// The edited and imported letters that are replayed on arrival, until their route is chosen.
+    unrouted: BTreeSet<Key>,
     /// The broker time up to which the reports of attempts have been read.
     watermark: Watermark,
     /// Like `watermark`, without the reports of instances, which a stuck partition can hold back.
@@ -145,6 +149,8 @@ impl Machine for Letters {
         self.started_at = now;
         (self.watermark, self.tick) = (Watermark::starting(now), Watermark::starting(now));
         self.store.finish_restore();
+        let edits = self.store.range(..).filter(|(_, letter)| letter.edit.is_some());
+        self.unrouted = edits.map(|(key, _)| key).collect();
         self.payloads.set_capacity(self.store.budget().cache);
         self.reporter.start(&self.store, now);
     }
@@ -227,6 +233,7 @@ impl Machine for Letters {
         let letters = &mut transitions!(self, now, effects);
         let (readiness, targets) = (&self.readiness, &mut self.targets);
         ResultHandler { letters, readiness, targets }.expire_attempts(&self.watermark, &self.tick);
+        route_replays(&mut self.unrouted, readiness, letters);
         self.bulk.apply_consumers(readiness, now);
         self.timers.bulk = self.bulk.advance(&self.overflow, letters);
         // While a watermark is behind, an overdue letter's success may still be on its way.
@@ -284,6 +291,7 @@ impl Letters {
             capacity: CapacityReporter::default(),
             intake_pace: Pace::default(),
             label_wait: LabelWait::default(),
+            unrouted: BTreeSet::new(),
             watermark: Watermark::default(),
             tick: Watermark::default(),
             timers: Timers::default(),
@@ -383,6 +391,7 @@ impl Letters {
     /// Takes the record at the offset `key` of the shard's partition of the payloads topic.
     pub fn arrive(&mut self, key: Key, arrival: Arrival, now: Millis, effects: &mut Vec<Effect>) {
         self.intake_pace.record(&arrival.head.kind.service, 1);
+        self.unrouted.extend((arrival.replay == Some(true)).then_some(key));
         let letters = transitions!(self, now, effects);
         Intake { shard: self.shard, letters, payloads: &mut self.payloads }.accept(key, arrival);
     }

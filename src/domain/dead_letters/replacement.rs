@@ -4,11 +4,14 @@
 //! ever be retried. The original and its payload are then kept until the edit is forgotten. A
 //! letter's `Key` is its offset on `weir.payloads`.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::arrival::Arrival;
 use super::effect::Effect;
 use super::letter::{Discard, Key, Letter, State};
+use super::readiness::Readiness;
+use super::routes::Destination;
 use super::store::LetterStore;
 use super::transitions::Transitions;
 use crate::events::{Decision, DecisionKind, DecisionSource};
@@ -71,6 +74,28 @@ pub fn discard_original(letters: &mut Transitions, original: Key, key: Key) {
     let discard =
         Discard { by: edit.by, reason: edit.reason, override_id: None, replaced_by: Some(id) };
     letters.discard(original, Arc::new(discard), reason);
+}
+
+/// Sends the Kafka records among `keys` the way that an operator's replay would: to the consumer
+/// that failed, or to their topic. A key stays in the set until its service's queues are known.
+pub fn route_replays(keys: &mut BTreeSet<Key>, readiness: &Readiness, letters: &mut Transitions) {
+    keys.retain(|&key| {
+        let is_unrouted = |it: &&Letter| {
+            matches!(it.state, State::Waiting(_)) && it.history.is_empty() && it.kind.route.is_none()
+        };
+        let Some(Letter { kind, .. }) = letters.store.get(key).filter(is_unrouted) else {
+            return false;
+        };
+        let Some(service) = readiness.service(&kind.service, letters.now) else { return true };
+        let policy = letters.store.policy(kind);
+        if policy.is_route_open
+            && let Some(destination) = Destination::choose(kind, &policy, &service.consumers, false)
+            && destination != Destination::Service
+        {
+            letters.route(key, &destination);
+        }
+        false
+    });
 }
 
 /// Forgets a settled letter, and with it the originals that it is an edit of.

@@ -9,11 +9,12 @@
 //! - a fault of Weir's own never parks a letter that Weir calls itself and may safely call again;
 //! - a payload is deleted only once it is delivered, returned to a caller, or discarded by an
 //!   operator;
+//! - an edited letter is never retried again, and keeps its payload when its edit replaces it;
 //! - a retry command goes only to a client that reads the service's own control topic.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Actor, Env, Mode, controls, refusal, retention};
 use crate::domain::delivery::{Call, CallResult, Job, Subject};
@@ -65,6 +66,8 @@ struct Letter {
     taken: u32,
     /// Whether its target has answered that it took the call.
     is_delivered: bool,
+    /// Whether an edit of it has been sent.
+    is_edited: bool,
     ending: Option<Ending>,
     ended_at: Millis,
 }
@@ -101,8 +104,25 @@ impl LetterSender {
         self.letters.insert(id, letter);
     }
 
+    /// Sends an edit of a parked call without a key. No replay takes those, so none is in the way.
+    fn send_edit(&mut self, env: &mut Env) {
+        let id = format!("l{}", self.letters.len());
+        let is_editable = |it: &Letter| !it.has_key && !it.is_edited && it.ending == Some(Ending::Parked);
+        let Some((of, original)) = self.letters.iter_mut().find(|(_, it)| is_editable(it)) else {
+            return;
+        };
+        original.is_edited = true;
+        let mut text: Value = serde_json::from_str(&original.text).expect("a letter is JSON");
+        (text["id"], text["idempotencyKey"]) = (json!(id), json!(id));
+        text["replaces"] = json!({"id": of});
+        let (text, is_http) = (text.to_string(), original.is_http);
+        env.send(Topic::DeadLetters, text.clone());
+        self.letters.insert(id, Letter { text, is_http, has_key: true, ..Letter::default() });
+    }
+
     fn call(&mut self, id: &str, request: Option<&Request>, env: &mut Env) -> CallResult {
         let letter = self.letters.get_mut(id).expect("only a letter that was sent is retried");
+        assert!(!letter.is_edited, "{id} is retried after its edit");
         if let Some(request) = request {
             assert_eq!(request.header("Idempotency-Key"), letter.has_key.then_some(id));
         }
@@ -168,6 +188,11 @@ impl LetterSender {
         };
         assert!(has_cause, "{letter:?} gives no cause for {outcome:?}");
         (letter.ending, letter.ended_at) = (Some(outcome.outcome), env.now);
+        if letter.is_edited {
+            assert!(outcome.reason.starts_with("edited"), "{letter:?} is not replaced: {outcome:?}");
+            assert!(!env.kafka.payload_keys(&outcome.id).is_empty(), "{letter:?} has no payload");
+            env.count("letter edited");
+        }
         if letter.is_record && outcome.outcome == Ending::Parked {
             env.count("record parked");
         }
@@ -229,7 +254,12 @@ impl Actor for LetterSender {
             let replay = json!({"command": "replay", "service": "orders", "letters": [id]});
             env.send(Topic::Overrides, replay.to_string());
         }
-        if env.phase == Phase::Recovery && self.next_cleanup_at <= now {
+        if env.sometimes(0.03) {
+            self.send_edit(env);
+        }
+        // A discard could overtake an edit, which would then be rightly rejected.
+        let awaits_edit = self.letters.values().any(|it| it.is_edited && !it.has_ended());
+        if env.phase == Phase::Recovery && self.next_cleanup_at <= now && !awaits_edit {
             self.next_cleanup_at = now + 3_000;
             let discard = r#"{"command":"discard","service":"orders","filter":{"state":"parked"}}"#;
             env.send(Topic::Overrides, discard.into());

@@ -53,6 +53,18 @@ fn replay(mut rig: Rig, letter: Value, to_topic: bool) -> (String, String) {
 }
 
 #[test]
+fn an_edited_record_goes_the_way_that_a_replay_would() {
+    for (mut rig, commands, jobs) in [(with_queues(""), 1, 0), (Rig::new(""), 0, 1)] {
+        let mut edit = record("edit", "in", Some("own"));
+        edit["replaces"] = json!({"id": "handed"});
+        rig.send([record("handed", "in", Some("own")), edit]);
+        rig.crash();
+        rig.advance(2_000);
+        assert_eq!((rig.commands.len(), rig.jobs.len()), (commands, jobs));
+    }
+}
+
+#[test]
 fn a_record_goes_the_way_that_its_dry_run_says() {
     let (own, foreign) = (Some("own"), Some("foreign"));
     let mut named = record("skipped", "in", foreign);
