@@ -1,5 +1,5 @@
 //! Decodes the Avro keys and values of a service's own topics, which may have any schema, so that
-//! an operator can read them.
+//! an operator can read them. It also encodes a value that an operator has edited.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -11,6 +11,9 @@ use serde::de::DeserializeSeed;
 use serde_avro_fast::Schema;
 use serde_avro_fast::de::read::SliceRead;
 use serde_avro_fast::de::{DeserializerConfig, DeserializerState};
+
+use serde_avro_fast::ser::SerializerConfig;
+use serde_json::Value;
 
 use super::client::{Failure, SchemaId};
 use super::json::{AsJson, Budget, Location};
@@ -41,6 +44,33 @@ impl ForeignDecoder {
         header: Option<&[u8]>,
         bytes: &[u8],
     ) -> Option<Result<String, String>> {
+        let (id, schema, body) = self.schema(subject, header, bytes).await?;
+        let json = schema.and_then(|schema| decode(schema, body));
+        Some(json.map_err(|cause| format!("{id}: {cause}")))
+    }
+
+    /// Encodes `json` with the schema and the framing of `old`. The other arguments, and `None`,
+    /// are as in [`json`](Self::json).
+    pub async fn encode_like(
+        &mut self,
+        subject: String,
+        header: Option<&[u8]>,
+        old: &[u8],
+        json: &[u8],
+    ) -> Option<Result<Vec<u8>, String>> {
+        let (id, schema, body) = self.schema(subject, header, old).await?;
+        let new = schema.and_then(|schema| encode_like(schema, body, json));
+        let framed = new.map(|new| [&old[..old.len() - body.len()], &new[..]].concat());
+        Some(framed.map_err(|cause| format!("{id}: {cause}")))
+    }
+
+    /// Returns the schema that `bytes` name, and their Avro body.
+    async fn schema<'a>(
+        &mut self,
+        subject: String,
+        header: Option<&'a [u8]>,
+        bytes: &'a [u8],
+    ) -> Option<(SchemaId, Result<&Schema, String>, &'a [u8])> {
         let (prefix, body) = header.map(|it| (it, bytes)).or(bytes.split_at_checked(5))?;
         let id = match prefix {
             // Registries count their ids from 1, so zeros are rather the start of a number.
@@ -60,8 +90,7 @@ impl ForeignDecoder {
                 )
             }
         };
-        let json = schema.as_ref().map_err(String::clone).and_then(|schema| decode(schema, body));
-        Some(json.map_err(|cause| format!("{id}: {cause}")))
+        Some((id, schema.as_ref().map_err(String::clone), body))
     }
 }
 
@@ -76,6 +105,27 @@ async fn fetch(resolver: &Resolver, id: SchemaId, subject: &str) -> Result<Schem
 
 fn parse(texts: &[String]) -> Result<Schema, String> {
     parse_graph(texts).map_err(|cause| cause.to_string())?.freeze().map_err(|it| it.to_string())
+}
+
+/// Encodes `json` in place of the body `old`. JSON does not tell bytes from text, or one branch of
+/// a union from a similar one, so this fails where a field could change unnoticed.
+fn encode_like(schema: &Schema, old: &[u8], json: &[u8]) -> Result<Vec<u8>, String> {
+    let read = |json: &[u8]| serde_json::from_slice::<Value>(json).map_err(|it| it.to_string());
+    let encode = |json: &[u8]| {
+        serde_avro_fast::to_datum_vec(&read(json)?, &mut SerializerConfig::new(schema))
+            .map_err(|error| format!("the JSON does not fit it: {error}"))
+    };
+    // The entries of a map may come out in another order.
+    let sorted = |mut bytes: Vec<u8>| {
+        bytes.sort_unstable();
+        bytes
+    };
+    let new = encode(json)?;
+    let is_exact = match decode(schema, old) {
+        Ok(old_json) => encode(old_json.as_bytes()).map(sorted) == Ok(sorted(old.to_vec())),
+        Err(_) => read(decode(schema, &new)?.as_bytes())? == read(json)?,
+    };
+    is_exact.then_some(new).ok_or_else(|| "JSON cannot carry this value exactly".into())
 }
 
 fn decode(schema: &Schema, body: &[u8]) -> Result<String, String> {
@@ -94,6 +144,22 @@ fn decode(schema: &Schema, body: &[u8]) -> Result<String, String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn edited_json_is_encoded_unless_it_does_not_fit_or_would_change_another_field() {
+        let schema = |kind: &str| {
+            let fields = format!(r#"{{"name":"a","type":{kind}}},{{"name":"n","type":"int"}}"#);
+            parse(&[format!(r#"{{"type":"record","name":"R","fields":[{fields}]}}"#)]).unwrap()
+        };
+        let (text, old) = (schema(r#"["null","string"]"#), b"\x02\x02x\x02");
+        assert_eq!(encode_like(&text, old, br#"{"n":2,"a":"x"}"#).unwrap(), b"\x02\x02x\x04");
+        assert_eq!(encode_like(&text, b"\xff", br#"{"n":2,"a":null}"#).unwrap(), b"\x00\x04");
+        for wrong in [r#"{"n":"2","a":null}"#, r#"{"n":2,"a":null,"typo":1}"#, r#"{"a":null}"#] {
+            assert!(encode_like(&text, old, wrong.as_bytes()).is_err(), "{wrong}");
+        }
+        let bytes = schema(r#""bytes""#);
+        assert!(encode_like(&bytes, b"\x02\xff\x02", br#"{"a":"/w==","n":2}"#).is_err());
+    }
 
     #[test]
     fn any_schema_is_decoded_and_bytes_that_do_not_fit_are_refused() {

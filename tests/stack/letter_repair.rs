@@ -3,12 +3,16 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
+use weir_testkit::avro::{registry_url, serialize};
 use weir_testkit::command::assert_output;
 use weir_testkit::weir::{Setup, program};
 
 #[test]
 fn letters_are_edited_exported_and_imported_without_a_loss_or_a_duplicate() {
-    let setup = Setup::new().config("[dead_letters.policy.default]\nverdict = 'park'\n");
+    let setup = Setup::new().config(&format!(
+        "[dead_letters.policy.default]\nverdict = 'park'\n[schema_registry]\nurl = '{}'\n",
+        registry_url()
+    ));
     let weir = setup.start();
     let folder = tempfile::tempdir().unwrap();
     let with_file = |line: &str, content: &str| {
@@ -62,4 +66,17 @@ fn letters_are_edited_exported_and_imported_without_a_loss_or_a_duplicate() {
     assert_output(&with_file("import", &fixed), 0, &["Imported 0 letters", "already had 1"]);
     weir.expect("/api/v1/letter?service=shop&id=bin", json!({"cause": "imported"}));
     assert_output(&weir.cli_line("letters export shop bin"), 0, &[&fixed]);
+
+    let schema = r#"{"type":"record","name":"Order","fields":[{"name":"n","type":"int"}]}"#;
+    let topic = setup.topic("orders");
+    let values = serialize(&topic, schema, &[json!({"n": -1}), json!({"n": 7})]);
+    let [old, new] = [0, 1].map(|index| BASE64_STANDARD.encode(&values[index]));
+    let record = json!({"topic": topic, "value": old});
+    weir.post("dead-letters", json!({"id": "avro", "service": "shop", "record": record}));
+    weir.expect("/api/v1/letter/payload?service=shop&id=avro", json!({"text": "{\"n\":-1}"}));
+    assert_output(&with_file("edit shop avro --file", "{\"n\":\"7\"}"), 1, &["does not fit"]);
+    assert_output(&with_file("edit shop avro --file", "{\"n\":7}\n"), 0, &["is replaced"]);
+    setup
+        .tail("dead-letters")
+        .expect(json!({"replaces": {"id": "avro"}, "record": {"value": new}}));
 }

@@ -130,8 +130,12 @@ fn a_limited_token_sees_and_acts_on_its_own_services_and_groups_alone() {
     assert_eq!(post(OWN_SERVICE, "registrations", registration("billing-us", &plain)).code, 403);
 
     let imported = |service| json!({"service": service, "id": "c", "payload": 1, "imported": {}});
-    let results = post(TEAM, "letters/import", json!([imported("foreign"), imported("billing-eu")]));
-    assert!(results.text.contains("not among them") && results.text.contains("imported"), "{results:?}");
+    let results =
+        post(TEAM, "letters/import", json!([imported("foreign"), imported("billing-eu")]));
+    assert!(
+        results.text.contains("not among them") && results.text.contains("imported"),
+        "{results:?}"
+    );
     assert_eq!(post(OWN_SERVICE, "dead-letters", imported("billing-us")).code, 403);
 
     let mut claim = registration("billing-topic", &unique("new"));

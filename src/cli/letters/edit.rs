@@ -23,7 +23,8 @@ pub const HELP: &str = "Examples:
   echo '{\"amount\":12}' | weir letters edit accounts pay-17
 
 The content is a record's value, a request's body or a plain payload. Without --file or a pipe it
-opens in $VISUAL or $EDITOR. A credential shows as ***, and Weir puts the real one back.
+opens in $VISUAL or $EDITOR. A credential shows as ***, and Weir puts the real one back. A value
+in Avro is edited as JSON.
 
 Exit codes:
   0  the letter is replaced

@@ -81,7 +81,9 @@ pub fn discard_original(letters: &mut Transitions, original: Key, key: Key) {
 pub fn route_replays(keys: &mut BTreeSet<Key>, readiness: &Readiness, letters: &mut Transitions) {
     keys.retain(|&key| {
         let is_unrouted = |it: &&Letter| {
-            matches!(it.state, State::Waiting(_)) && it.history.is_empty() && it.kind.route.is_none()
+            matches!(it.state, State::Waiting(_))
+                && it.history.is_empty()
+                && it.kind.route.is_none()
         };
         let Some(Letter { kind, .. }) = letters.store.get(key).filter(is_unrouted) else {
             return false;

@@ -8,10 +8,11 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 
+use super::letter_content::from_saved;
 use super::letters::{find, row, stored};
 use super::publish::produce;
 use crate::api::letters::{
-    EditReceipt, EditRequest, ImportResult, LetterView, content, edited, is_in_doubt, new_content,
+    EditReceipt, EditRequest, ImportResult, LetterView, content, edited, is_in_doubt,
 };
 use crate::api::queries::{LetterName, MAX_PAGE_ROWS};
 use crate::domain::dead_letters::{Arrival, ParkCause, Pointer};
@@ -54,7 +55,7 @@ pub async fn edit(
         (None, Some(bytes)) => bytes,
         _ => return Err(Invalid::new("give exactly one of text and base64").into()),
     };
-    let new = new_content(content(&original), &saved, raw)?;
+    let new = from_saved(&app, &original, &saved, raw).await?;
     if new == content(&original) {
         return Err(Invalid::new("nothing is changed; to send it as it is, replay it").into());
     }

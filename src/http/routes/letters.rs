@@ -9,15 +9,16 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 
+use super::letter_content::to_edit;
 use crate::api::described::DescribedLetter;
-use crate::api::letters::{LetterShardView, LetterView, as_text, content, masked};
+use crate::api::letters::{LetterShardView, LetterView, masked};
 use crate::api::queries::{LetterName, LetterQuery, SummaryQuery};
 use crate::api::responses::{LetterPage, LetterPayload, LetterSummary};
 use crate::api::scope::Scope;
 use crate::api::view::Table;
 use crate::domain::dead_letters::{Arrival, Matcher};
 use crate::domain::delivery::{letter_shard, letter_shards};
-use crate::events::{LetterId, LetterState, ServiceName, mask};
+use crate::events::{LetterId, LetterState, ServiceName};
 use crate::http::access::scoped::check_service;
 use crate::http::app::{App, AppState};
 use crate::http::paging::{self, RowScan};
@@ -225,7 +226,10 @@ pub async fn payload(
     let (view, shard) = find(&app, &scope, &name).await?;
     let LetterPayload { letter, pointer, .. } = stored(&app, shard, &view).await?;
     let settings = app.settings()?;
-    let text = letter.as_ref().and_then(|letter| as_text(content(letter))).map(mask::text);
+    let text = match &letter {
+        Some(letter) => to_edit(&app, letter).await,
+        None => None,
+    };
     let letter = letter.map(|letter| masked(letter, &settings.letters));
     Ok(Json(LetterPayload { letter, pointer, text }))
 }

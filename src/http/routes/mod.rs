@@ -9,6 +9,7 @@ pub mod fleet;
 pub mod health;
 pub mod history;
 pub mod identity;
+mod letter_content;
 pub mod letter_export;
 pub mod letter_repair;
 pub mod letters;

@@ -107,7 +107,8 @@ impl LetterSender {
     /// Sends an edit of a parked call without a key. No replay takes those, so none is in the way.
     fn send_edit(&mut self, env: &mut Env) {
         let id = format!("l{}", self.letters.len());
-        let is_editable = |it: &Letter| !it.has_key && !it.is_edited && it.ending == Some(Ending::Parked);
+        let is_editable =
+            |it: &Letter| !it.has_key && !it.is_edited && it.ending == Some(Ending::Parked);
         let Some((of, original)) = self.letters.iter_mut().find(|(_, it)| is_editable(it)) else {
             return;
         };
@@ -189,7 +190,10 @@ impl LetterSender {
         assert!(has_cause, "{letter:?} gives no cause for {outcome:?}");
         (letter.ending, letter.ended_at) = (Some(outcome.outcome), env.now);
         if letter.is_edited {
-            assert!(outcome.reason.starts_with("edited"), "{letter:?} is not replaced: {outcome:?}");
+            assert!(
+                outcome.reason.starts_with("edited"),
+                "{letter:?} is not replaced: {outcome:?}"
+            );
             assert!(!env.kafka.payload_keys(&outcome.id).is_empty(), "{letter:?} has no payload");
             env.count("letter edited");
         }
