@@ -19,6 +19,7 @@ mod override_ids;
 mod override_status;
 mod overrides;
 mod random;
+mod replays;
 mod restore;
 mod rules;
 mod schedules;
