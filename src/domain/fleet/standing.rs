@@ -5,7 +5,7 @@
 //! heartbeats keep coming.
 
 use super::service::Service;
-use crate::events::Millis;
+use crate::events::{DecisionSource, Millis, QueueControl};
 
 /// A service is steady once two of its heartbeats lie this far apart.
 pub const STEADY_AFTER: Millis = 1_000;
@@ -83,9 +83,13 @@ impl Activity {
         // again after an eviction.
         let is_controlled = service.desired().control().is_some_and(|control| {
             let mut queues = control.queues.values();
+            // A dependency's budget gives a rate to every service that names the dependency.
+            let is_throttled = |it: &QueueControl| {
+                it.rate.is_some() && !matches!(it.source, DecisionSource::Dependency(_))
+            };
             is_live
                 || control.paused
-                || queues.any(|it| it.paused || it.consumers.is_some() || it.rate.is_some())
+                || queues.any(|it| it.paused || it.consumers.is_some() || is_throttled(it))
         });
         // A pattern such as `service = "*"` selects every name of a flood too, which must not keep
         // those names in. So neither a rule's alert keeps a service, nor anything that rules and
