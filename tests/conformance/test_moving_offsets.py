@@ -11,6 +11,7 @@ import signal
 import time
 
 import pytest
+
 from rig import TIMEOUT, eventually, now_ms, unique
 from rig.testbed import to_base64
 
@@ -76,7 +77,8 @@ def skip(pair, kill_at=None):
     assert [(one["from"], one["to"]) for one in done["offsets"]] == [(offset, offset + 1)]
     record = pair.tail("dead-letters").first(id=done["letter"], queue="work")["record"]
     is_whole = record["value"] == to_base64(POISON)
-    assert is_whole and (record["group"], record["offset"]) == (pair.group, offset)
+    assert is_whole
+    assert (record["group"], record["offset"]) == (pair.group, offset)
 
     assert carry_out(pair, override, None, None)[0]["command"] == "refused"
     eventually("its outcome", lambda: pair.events("outcome", id=done["letter"]))

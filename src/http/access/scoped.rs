@@ -1,7 +1,7 @@
 //! Holds a request to its token's *scope*: the services in the token's `services`, and the consumer
 //! groups that only they have. A route takes the [`Scope`] as an argument.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
@@ -48,22 +48,32 @@ pub async fn check_group(app: &App, scope: &Scope, group: &str) -> Result<(), Pr
     is_own.then_some(()).ok_or_else(refusal)
 }
 
-/// Fails unless the token may send a skip, a seek or a clear for the group that it names, if any.
+/// Fails unless the token may act on each group that a skip, a seek or a clear names.
 ///
 /// The group must also have a commit on each topic that is named. A skip puts a record into a letter
 /// that the token can read, so registering another team's topic must not be enough.
-pub async fn check_move(app: &App, scope: &Scope, request: &Override) -> Result<(), Problem> {
-    let Some(group) = request.group.as_ref().filter(|_| scope.is_limited()) else { return Ok(()) };
-    check_group(app, scope, group).await?;
-    let lag: Option<GroupLag> = app.store.read(Table::Groups, group).await?;
-    let partitions = lag.map(|lag| lag.partitions).unwrap_or_default();
-    let is_unproven = |topic: &&String| {
-        !partitions.iter().any(|it| it.topic == **topic && it.committed.is_some())
-    };
-    let mut topics = request.offsets.iter().flatten().map(|one| &one.topic).chain(&request.topic);
-    topics.find(is_unproven).map_or(Ok(()), |topic| {
-        Err(outside(scope, &format!("Weir has seen no commit of the group {group:?} on {topic}")))
-    })
+pub async fn check_moves(app: &App, scope: &Scope, requests: &[Override]) -> Result<(), Problem> {
+    let mut named = BTreeMap::<&GroupName, BTreeSet<&String>>::new();
+    for request in requests {
+        if let Some(group) = request.group.as_ref().filter(|_| scope.is_limited()) {
+            let topics = request.offsets.iter().flatten().map(|one| &one.topic);
+            named.entry(group).or_default().extend(topics.chain(&request.topic));
+        }
+    }
+    for (group, mut topics) in named {
+        check_group(app, scope, group).await?;
+        let lag: Option<GroupLag> = app.store.read(Table::Groups, group).await?;
+        for partition in lag.iter().flat_map(|lag| &lag.partitions) {
+            if partition.committed.is_some() {
+                topics.remove(&partition.topic);
+            }
+        }
+        if let Some(topic) = topics.first() {
+            let cause = format!("Weir has seen no commit of the group {group:?} on {topic}");
+            return Err(outside(scope, &cause));
+        }
+    }
+    Ok(())
 }
 
 /// Drops a queue's `topics` if they include one that the scope's services are not known to consume.

@@ -21,7 +21,7 @@ use crate::events::{
     parse_event,
 };
 use crate::http::access::permissions::Permission;
-use crate::http::access::scoped::{check_claims, check_move, drop_unproven_topics};
+use crate::http::access::scoped::{check_claims, check_moves, drop_unproven_topics};
 use crate::http::app::{App, AppState};
 use crate::http::problem::Problem;
 use crate::http::upload::Body;
@@ -170,9 +170,7 @@ pub async fn alarms(
 )]
 pub async fn overrides(State(app): AppState, body: Body) -> Result<StatusCode, Problem> {
     let mut overrides = body.events(parse_event::<Override>)?;
-    for one in &overrides {
-        check_move(&app, &body.caller.scope, one).await?;
-    }
+    check_moves(&app, &body.caller.scope, &overrides).await?;
     // The token's name replaces `by`, so that nobody can send an override in another's name.
     overrides.iter_mut().for_each(|one| one.by = body.caller.name.clone().or(one.by.take()));
     produce(&app, Topic::Overrides, &overrides).await

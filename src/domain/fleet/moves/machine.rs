@@ -23,6 +23,8 @@ use crate::events::{
 
 /// The most moves at a time. Dry runs have as much room again, so that they keep out no real one.
 const MAX_MOVES: usize = 100;
+/// One group cannot take all the room for dry runs.
+const MAX_DRY_RUNS_PER_GROUP: usize = 10;
 /// How long Kafka may take to answer the first check.
 const CHECK_TIMEOUT: Millis = 30_000;
 /// How long each later step may keep a service stopped. It outlasts the default session timeout of
@@ -109,6 +111,8 @@ impl Moves {
             )));
         }
         let alike = self.by_id.values().filter(|one| one.is_dry_run() == new.is_dry_run());
+        let own = alike.clone().filter(|one| one.group == new.group).count();
+        limits::at_most("dry runs of one group at a time", own + 1, MAX_DRY_RUNS_PER_GROUP)?;
         limits::at_most("skips and seeks at a time", alike.count() + 1, MAX_MOVES)
     }
 
