@@ -23,8 +23,8 @@ use utoipa::ToSchema;
 
 use super::budgets::BudgetView;
 use super::limits::LimitView;
-pub use super::moves::MoveView;
-use crate::domain::fleet::ControlState;
+use super::moves::MoveView;
+pub use crate::domain::fleet::ControlState;
 use crate::domain::scaling::{ScalingHold, ScalingStats};
 use crate::domain::schedule::Window;
 use crate::events::{

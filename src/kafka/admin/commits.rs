@@ -10,7 +10,7 @@ use rdkafka::bindings::*;
 use rdkafka::{Offset, TopicPartitionList};
 
 use super::client::Admin;
-use super::native::{AdminResult, Owned, array, c_name, check, check_code, elements, text};
+use super::native::{AdminResult, Owned, array, check, check_code, elements, text};
 
 /// A committed offset, with the text that its consumer has committed beside it.
 #[derive(Clone, Debug, Default, PartialEq)]
