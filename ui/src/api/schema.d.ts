@@ -177,6 +177,38 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/letter/edit": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post: operations["editLetter"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/letter/export": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["exportLetter"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/letter/payload": {
         parameters: {
             query?: never;
@@ -203,6 +235,38 @@ export interface paths {
         get: operations["listLetters"];
         put?: never;
         post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/letters/export": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["exportLetters"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/letters/import": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post: operations["importLetters"];
         delete?: never;
         options?: never;
         head?: never;
@@ -329,6 +393,22 @@ export interface paths {
             cookie?: never;
         };
         get: operations["getOverview"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/peek/{group}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["peek"];
         put?: never;
         post?: never;
         delete?: never;
@@ -806,6 +886,22 @@ export interface components {
             topic: string;
             watermark?: components["schemas"]["i64"] | null;
         };
+        BudgetShareView: {
+            demand?: number | null;
+            note?: string | null;
+            queue?: components["schemas"]["QueueName"] | null;
+            rate?: number | null;
+            service?: components["schemas"]["ServiceName"] | null;
+            used?: number | null;
+        };
+        BudgetView: {
+            auto: boolean;
+            dependency: components["schemas"]["DependencyName"];
+            rate?: number | null;
+            reason: string;
+            shares: components["schemas"]["BudgetShareView"][];
+            used?: number | null;
+        };
         BulkView: {
             done: number;
             over: boolean;
@@ -830,7 +926,7 @@ export interface components {
             kcatFlags: string[];
             prefix: string;
         };
-        Command: "pause" | "resume" | "scale" | "clear" | "forget" | "disable-rule" | "enable-rule" | "confirm-rule" | "freeze" | "unfreeze" | "replay" | "discard";
+        Command: "pause" | "resume" | "scale" | "throttle" | "clear" | "forget" | "disable-rule" | "enable-rule" | "confirm-rule" | "freeze" | "unfreeze" | "replay" | "discard" | "skip" | "seek";
         Concern: {
             name?: string | null;
             severity: components["schemas"]["Severity"];
@@ -869,12 +965,14 @@ export interface components {
             exception?: string | null;
             id: components["schemas"]["LetterId"];
             idempotencyKey?: string | null;
+            imported?: components["schemas"]["Imported"] | null;
             orderKey?: string | null;
             origin?: components["schemas"]["Origin"];
             payload?: components["schemas"]["Payload"] | null;
             policy?: string | null;
             queue?: components["schemas"]["QueueName"] | null;
             record?: components["schemas"]["KafkaRecord"] | null;
+            replaces?: components["schemas"]["Replaces"] | null;
             request?: components["schemas"]["Request"] | null;
             retryAfterMs?: number | null;
             returned?: boolean | null;
@@ -894,10 +992,13 @@ export interface components {
             generation?: number | null;
             group?: components["schemas"]["GroupName"] | null;
             instances?: components["schemas"]["InstanceId"][];
+            letter?: components["schemas"]["LetterId"] | null;
             limit?: string | null;
+            offsets?: components["schemas"]["OffsetChange"][];
             overrideId?: string | null;
             previousConsumers?: number | null;
             queue?: components["schemas"]["QueueName"] | null;
+            rate?: number | null;
             reason?: string;
             rule?: components["schemas"]["RuleName"] | null;
             selection?: string | null;
@@ -907,6 +1008,8 @@ export interface components {
             };
             source?: string;
             tenant?: components["schemas"]["DecisionTenant"] | null;
+            undo?: components["schemas"]["OffsetUndo"] | null;
+            undoCommand?: string | null;
         };
         DecisionPage: {
             complete: boolean;
@@ -973,6 +1076,7 @@ export interface components {
             by?: string | null;
             overrideId?: string | null;
             reason?: string | null;
+            replacedBy?: string | null;
         };
         Distribution: {
             count: number;
@@ -986,12 +1090,39 @@ export interface components {
             sketch?: string | null;
             sum: number;
         };
+        Edit: {
+            by?: string | null;
+            of: string;
+            place: number;
+            reason?: string | null;
+        };
+        EditReceipt: {
+            confirmed: boolean;
+            detail: string;
+            id: components["schemas"]["LetterId"];
+        };
+        EditRequest: {
+            base64?: string | null;
+            by?: string | null;
+            id: components["schemas"]["LetterId"];
+            newKey?: boolean | null;
+            raw?: boolean;
+            reason?: string | null;
+            service: components["schemas"]["ServiceName"];
+            text?: string | null;
+        };
         Ending: "succeeded" | "returned" | "republished" | "parked" | "discarded" | "dispatched" | "escalated" | "abandoned";
         EntryKind: "health" | "deploy" | "decision" | "override" | "alert";
         EventType: string;
+        ExportPage: {
+            lines: string;
+            next?: string | null;
+            problems: string[];
+        };
         FleetView: {
             at: components["schemas"]["i64"];
             behind?: components["schemas"]["BehindPartition"][];
+            budgets?: components["schemas"]["BudgetView"][];
             current: boolean;
             dependencies: {
                 [key: string]: components["schemas"]["DependencyView"];
@@ -1001,6 +1132,7 @@ export interface components {
             groupsTotal?: number;
             idleRules: components["schemas"]["RuleName"][];
             limits?: components["schemas"]["LimitView"][];
+            moves?: components["schemas"]["MoveView"][];
             overrides: components["schemas"]["OverrideView"][];
             progress?: components["schemas"]["i64"] | null;
             schedules?: components["schemas"]["ScheduleView"][];
@@ -1100,7 +1232,7 @@ export interface components {
         };
         HoldView: {
             cure?: string;
-            hold: "unknown" | "paused" | "target-down" | "no-instance" | "old-client" | "no-control-topic" | "no-redis" | "breaker";
+            hold: "unknown" | "paused" | "target-down" | "no-instance" | "old-client" | "no-consumer" | "no-control-topic" | "no-redis" | "breaker";
             lane?: string;
             letters: number;
             queue?: components["schemas"]["QueueName"] | null;
@@ -1113,6 +1245,21 @@ export interface components {
             role: components["schemas"]["Role"];
             services?: string[] | null;
             tokens: boolean;
+        };
+        ImportResult: {
+            result: "imported";
+        } | {
+            result: "known";
+        } | {
+            detail: string;
+            result: "refused";
+        } | {
+            result: "unconfirmed";
+        };
+        Imported: {
+            adopted?: boolean | null;
+            masked?: string[] | null;
+            replay?: boolean | null;
         };
         InstanceId: string;
         InstanceMatch: {
@@ -1165,7 +1312,9 @@ export interface components {
             policy?: string | null;
             pooled?: boolean;
             queue?: components["schemas"]["QueueName"] | null;
+            route?: components["schemas"]["ReplayRoute"] | null;
             service: components["schemas"]["ServiceName"];
+            skipped?: boolean;
             status?: number | null;
             target?: components["schemas"]["DependencyName"] | null;
             topic?: string | null;
@@ -1214,6 +1363,7 @@ export interface components {
         LetterPayload: {
             letter?: components["schemas"]["DeadLetter"] | null;
             pointer?: components["schemas"]["Pointer"] | null;
+            text?: string | null;
         };
         LetterReceipt: {
             id: string;
@@ -1244,8 +1394,10 @@ export interface components {
             behind?: string | null;
             cause?: components["schemas"]["ParkCause"] | null;
             correlationId?: string | null;
+            digest?: string | null;
             discarded?: components["schemas"]["Discard"] | null;
             dueAt?: components["schemas"]["i64"] | null;
+            edit?: components["schemas"]["Edit"] | null;
             endedAt?: components["schemas"]["i64"] | null;
             held?: components["schemas"]["HoldView"] | null;
             history: components["schemas"]["Attempt"][];
@@ -1306,6 +1458,17 @@ export interface components {
                 [key: string]: components["schemas"]["Distribution"];
             };
         };
+        MoveStep: "checking" | "stopping" | "keeping" | "moving";
+        MoveView: {
+            actor: string;
+            at: components["schemas"]["i64"];
+            cancellable: boolean;
+            detail: string;
+            expiresAt: components["schemas"]["i64"];
+            group: components["schemas"]["GroupName"];
+            override: components["schemas"]["Override"];
+            step: components["schemas"]["MoveStep"];
+        };
         NonBlank: string;
         Notice: {
             alarmId: string;
@@ -1319,10 +1482,23 @@ export interface components {
             signalCode: components["schemas"]["SignalCode"];
             text?: string | null;
         };
+        OffsetChange: {
+            from?: number | null;
+            partition: number;
+            passed: number;
+            repeated: number;
+            to: number;
+            topic: string;
+        };
         OffsetRange: {
             first: number;
             last: number;
             partition: number;
+        };
+        OffsetUndo: {
+            command: components["schemas"]["Command"];
+            group: components["schemas"]["GroupName"];
+            offsets: components["schemas"]["PartitionOffset"][];
         };
         OneOrMany_Alarm: {
             criteriaIndex?: number | null;
@@ -1374,12 +1550,14 @@ export interface components {
             exception?: string | null;
             id: components["schemas"]["LetterId"];
             idempotencyKey?: string | null;
+            imported?: components["schemas"]["Imported"] | null;
             orderKey?: string | null;
             origin?: components["schemas"]["Origin"];
             payload?: components["schemas"]["Payload"] | null;
             policy?: string | null;
             queue?: components["schemas"]["QueueName"] | null;
             record?: components["schemas"]["KafkaRecord"] | null;
+            replaces?: components["schemas"]["Replaces"] | null;
             request?: components["schemas"]["Request"] | null;
             retryAfterMs?: number | null;
             returned?: boolean | null;
@@ -1394,12 +1572,14 @@ export interface components {
             exception?: string | null;
             id: components["schemas"]["LetterId"];
             idempotencyKey?: string | null;
+            imported?: components["schemas"]["Imported"] | null;
             orderKey?: string | null;
             origin?: components["schemas"]["Origin"];
             payload?: components["schemas"]["Payload"] | null;
             policy?: string | null;
             queue?: components["schemas"]["QueueName"] | null;
             record?: components["schemas"]["KafkaRecord"] | null;
+            replaces?: components["schemas"]["Replaces"] | null;
             request?: components["schemas"]["Request"] | null;
             retryAfterMs?: number | null;
             returned?: boolean | null;
@@ -1480,13 +1660,18 @@ export interface components {
             by?: string | null;
             command: components["schemas"]["Command"];
             consumers?: number | null;
+            direct?: boolean | null;
             dryRun?: boolean | null;
             filter?: components["schemas"]["LetterFilter"] | null;
             force?: boolean | null;
+            group?: components["schemas"]["GroupName"] | null;
             id?: string | null;
             letters?: components["schemas"]["LetterId"][] | null;
+            offset?: number | null;
+            offsets?: components["schemas"]["PartitionOffset"][] | null;
             overflow?: boolean | null;
             overrideId?: string | null;
+            partition?: number | null;
             pauseId?: string | null;
             queue?: components["schemas"]["QueueName"] | null;
             rate?: number | null;
@@ -1494,19 +1679,27 @@ export interface components {
             rule?: components["schemas"]["RuleName"] | null;
             selection?: string | null;
             service?: components["schemas"]["ServiceName"] | null;
+            to?: string | null;
+            toTopic?: boolean | null;
+            topic?: string | null;
             ttl?: components["schemas"]["Span"] | null;
         } | {
             all?: boolean | null;
             by?: string | null;
             command: components["schemas"]["Command"];
             consumers?: number | null;
+            direct?: boolean | null;
             dryRun?: boolean | null;
             filter?: components["schemas"]["LetterFilter"] | null;
             force?: boolean | null;
+            group?: components["schemas"]["GroupName"] | null;
             id?: string | null;
             letters?: components["schemas"]["LetterId"][] | null;
+            offset?: number | null;
+            offsets?: components["schemas"]["PartitionOffset"][] | null;
             overflow?: boolean | null;
             overrideId?: string | null;
+            partition?: number | null;
             pauseId?: string | null;
             queue?: components["schemas"]["QueueName"] | null;
             rate?: number | null;
@@ -1514,6 +1707,9 @@ export interface components {
             rule?: components["schemas"]["RuleName"] | null;
             selection?: string | null;
             service?: components["schemas"]["ServiceName"] | null;
+            to?: string | null;
+            toTopic?: boolean | null;
+            topic?: string | null;
             ttl?: components["schemas"]["Span"] | null;
         }[];
         OneOrMany_Registration: {
@@ -1561,13 +1757,18 @@ export interface components {
             by?: string | null;
             command: components["schemas"]["Command"];
             consumers?: number | null;
+            direct?: boolean | null;
             dryRun?: boolean | null;
             filter?: components["schemas"]["LetterFilter"] | null;
             force?: boolean | null;
+            group?: components["schemas"]["GroupName"] | null;
             id?: string | null;
             letters?: components["schemas"]["LetterId"][] | null;
+            offset?: number | null;
+            offsets?: components["schemas"]["PartitionOffset"][] | null;
             overflow?: boolean | null;
             overrideId?: string | null;
+            partition?: number | null;
             pauseId?: string | null;
             queue?: components["schemas"]["QueueName"] | null;
             rate?: number | null;
@@ -1575,6 +1776,9 @@ export interface components {
             rule?: components["schemas"]["RuleName"] | null;
             selection?: string | null;
             service?: components["schemas"]["ServiceName"] | null;
+            to?: string | null;
+            toTopic?: boolean | null;
+            topic?: string | null;
             ttl?: components["schemas"]["Span"] | null;
         };
         OverridePage: {
@@ -1603,6 +1807,7 @@ export interface components {
         Overview: {
             alarms?: components["schemas"]["AlarmTotals"] | null;
             at: components["schemas"]["i64"];
+            budgets?: components["schemas"]["BudgetView"][];
             counts: components["schemas"]["Counts"];
             dependencies: components["schemas"]["DependencyRow"][];
             dependenciesTotal: number;
@@ -1627,7 +1832,7 @@ export interface components {
             watchedGroups?: number;
             worstGroups?: components["schemas"]["GroupConcern"][];
         };
-        ParkCause: "exhausted" | "deadline" | "unrepeatable" | "policy" | "adopted" | "no-caller" | "unknown-policy" | "refused" | "too-large" | "too-many-targets";
+        ParkCause: "exhausted" | "deadline" | "unrepeatable" | "policy" | "adopted" | "no-caller" | "unknown-policy" | "imported" | "refused" | "too-large" | "skipped" | "too-many-targets";
         PartitionLag: {
             ageMs?: number | null;
             committed?: number | null;
@@ -1645,6 +1850,11 @@ export interface components {
             topic: string;
             upperBound?: boolean;
         };
+        PartitionOffset: {
+            offset: number;
+            partition: number;
+            topic: string;
+        };
         Pause: {
             actor?: string;
             expiresAt?: components["schemas"]["i64"] | null;
@@ -1655,6 +1865,40 @@ export interface components {
             source: string;
         };
         Payload: unknown;
+        Peek: {
+            group: string;
+            note?: string | null;
+            partitions: components["schemas"]["PeekedPartition"][];
+        };
+        PeekedBytes: {
+            about: string;
+            cut: boolean;
+            format: components["schemas"]["PeekedFormat"];
+            text: string;
+        };
+        PeekedFormat: "json" | "avro" | "text" | "binary";
+        PeekedHeader: {
+            name: string;
+            value?: string | null;
+        };
+        PeekedPartition: {
+            committed?: number | null;
+            kcat?: string | null;
+            lag?: number | null;
+            note?: string | null;
+            partition: number;
+            records: components["schemas"]["PeekedRecord"][];
+            skip?: string | null;
+            status: components["schemas"]["GroupStatus"];
+            topic: string;
+        };
+        PeekedRecord: {
+            at?: components["schemas"]["i64"] | null;
+            headers: components["schemas"]["PeekedHeader"][];
+            key?: components["schemas"]["PeekedBytes"] | null;
+            offset: number;
+            value?: components["schemas"]["PeekedBytes"] | null;
+        };
         Pointer: {
             offset: number;
             partition: number;
@@ -1680,6 +1924,7 @@ export interface components {
             backlog?: number | null;
             busyMs?: number | null;
             consumers?: number | null;
+            failed?: number | null;
             name: components["schemas"]["QueueName"];
             paused?: boolean | null;
             processed?: number | null;
@@ -1688,6 +1933,7 @@ export interface components {
             consumers?: number | null;
             group?: components["schemas"]["GroupName"] | null;
             name: components["schemas"]["QueueName"];
+            replay?: boolean | null;
             topics?: string[];
         };
         QueueView: {
@@ -1706,6 +1952,7 @@ export interface components {
             reason?: string | null;
             source: string;
             status: components["schemas"]["GroupStatus"];
+            throttle?: components["schemas"]["ThrottleView"] | null;
             topics: string[];
             unapplied?: string | null;
             upperBound?: boolean;
@@ -1756,6 +2003,12 @@ export interface components {
             next?: string | null;
             rejected: components["schemas"]["TailEntry_Rejected"][];
         };
+        Replaces: {
+            by?: string | null;
+            id: components["schemas"]["LetterId"];
+            reason?: string | null;
+        };
+        ReplayRoute: "consumer" | "topic";
         Replicas: {
             replicas: number;
             service: string;
@@ -1770,7 +2023,7 @@ export interface components {
             url: string;
         };
         Role: "viewer" | "operator" | "service";
-        RuleAction: "pause" | "scale" | "alert";
+        RuleAction: "pause" | "scale" | "throttle" | "alert";
         RuleMatches: {
             states: {
                 [key: string]: number;
@@ -1795,6 +2048,7 @@ export interface components {
             idle: boolean;
             matches?: components["schemas"]["RuleMatches"] | null;
             queue?: string | null;
+            rate?: number | null;
             service: string;
         };
         RuleState: "quiet" | "pending" | "unconfirmed" | "firing" | "trying" | "disabled" | "frozen" | "no-data";
@@ -1812,7 +2066,7 @@ export interface components {
             state: components["schemas"]["RuleState"];
             when?: string | null;
         };
-        ScalingHold: "unknown" | "paused" | "frozen" | "overruled" | "dependency" | "settling" | "stalled" | "hot" | "saturated" | "limit";
+        ScalingHold: "unknown" | "paused" | "frozen" | "overruled" | "throttled" | "dependency" | "settling" | "stalled" | "hot" | "saturated" | "limit";
         ScalingStats: {
             ageMs?: number | null;
             capacity?: number | null;
@@ -1922,10 +2176,13 @@ export interface components {
             generation?: number | null;
             group?: components["schemas"]["GroupName"] | null;
             instances?: components["schemas"]["InstanceId"][];
+            letter?: components["schemas"]["LetterId"] | null;
             limit?: string | null;
+            offsets?: components["schemas"]["OffsetChange"][];
             overrideId?: string | null;
             previousConsumers?: number | null;
             queue?: components["schemas"]["QueueName"] | null;
+            rate?: number | null;
             reason?: string;
             rule?: components["schemas"]["RuleName"] | null;
             selection?: string | null;
@@ -1935,6 +2192,8 @@ export interface components {
             };
             source?: string;
             tenant?: components["schemas"]["DecisionTenant"] | null;
+            undo?: components["schemas"]["OffsetUndo"] | null;
+            undoCommand?: string | null;
         } & {
             position: string;
         };
@@ -1949,6 +2208,14 @@ export interface components {
             value: string;
         } & {
             position: string;
+        };
+        ThrottleView: {
+            effect: string;
+            expiresAt?: components["schemas"]["i64"] | null;
+            limiting: boolean;
+            rate: number;
+            reason?: string | null;
+            source: string;
         };
         Timeline: {
             complete: boolean;
@@ -2377,6 +2644,67 @@ export interface operations {
             };
         };
     };
+    editLetter: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["EditRequest"];
+            };
+        };
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EditReceipt"];
+                };
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    exportLetter: {
+        parameters: {
+            query: {
+                service: components["schemas"]["ServiceName"];
+                id: components["schemas"]["LetterId"];
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ExportPage"];
+                };
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     getLetterPayload: {
         parameters: {
             query: {
@@ -2434,6 +2762,76 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["LetterPage"];
+                };
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    exportLetters: {
+        parameters: {
+            query?: {
+                service?: components["schemas"]["ServiceName"];
+                state?: components["schemas"]["LetterState"];
+                target?: components["schemas"]["DependencyName"];
+                status?: string;
+                id?: string;
+                row?: string;
+                error?: string;
+                since?: string;
+                until?: string;
+                limit?: number;
+                cursor?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ExportPage"];
+                };
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    importLetters: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["DeadLetter"][];
+            };
+        };
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ImportResult"][];
                 };
             };
             default: {
@@ -2752,6 +3150,40 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["DescribedOverview"];
+                };
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    peek: {
+        parameters: {
+            query?: {
+                topic?: string;
+                partition?: number;
+                count?: number;
+                limit?: number;
+            };
+            header?: never;
+            path: {
+                group: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Peek"];
                 };
             };
             default: {

@@ -29,7 +29,11 @@ export function Budgets({ of = [] }: { of?: Budget[] }) {
           [
             "Caller",
             ({ service, queue }) =>
-              service ? <Name of={`${service}/${queue}`} to={href("services", service)} /> : "retries",
+              service ? (
+                <Name of={`${service}/${queue}`} to={href("services", service)} />
+              ) : (
+                "retries"
+              ),
             "lead",
           ],
           [

@@ -83,7 +83,8 @@ export function OverrideNotice({ override, isCancelled, dismiss }: Props) {
 
   // Only this notice shows that an override was rejected or cancelled too late, or offers to
   // undo a seek, so it stays.
-  const needsDismissal = state === "rejected" || isTooLate || Boolean(result?.undo) || !(final || state === "overdue");
+  const needsDismissal =
+    state === "rejected" || isTooLate || Boolean(result?.undo) || !(final || state === "overdue");
   const kind = !final ? "overdue" : color === "green" && !remark ? "plain" : "withRemark";
   const { ref, hovered } = useHover<HTMLDivElement>();
   const isHidden = useDocumentVisibility() === "hidden";

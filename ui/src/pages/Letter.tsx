@@ -37,7 +37,9 @@ export function LetterActions({ of: { service, id, state, cause } }: { of: Lette
 export function LetterPage({ name }: { name: string }) {
   const query = useApi<Letter>("letter", { service: useRoute().params.service, id: name });
   const known = query.data;
-  const link = (id: string) => <Name of={id} to={href("letters", id, { service: known?.service })} />;
+  const link = (id: string) => (
+    <Name of={id} to={href("letters", id, { service: known?.service })} />
+  );
   return (
     <Page
       title={`Letter ${name}`}

@@ -6,7 +6,13 @@ import { useQuery } from "@tanstack/react-query";
 import { useState } from "react";
 import { read } from "../../api/client";
 import { useApi } from "../../api/queries";
-import type { ConsumerGroup, FleetStatus, Peek, PeekedPartition, PeekedRecord } from "../../api/types";
+import type {
+  ConsumerGroup,
+  FleetStatus,
+  Peek,
+  PeekedPartition,
+  PeekedRecord,
+} from "../../api/types";
 import { EmptyText } from "../../components/Empty";
 import { Loaded } from "../../components/Loaded";
 import { Fields, Panel } from "../../components/Page";

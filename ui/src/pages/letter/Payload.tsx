@@ -49,7 +49,9 @@ function Content({ of: { service, id, state, offset } }: { of: Letter }) {
         ) : (
           <>
             <Fields
-              of={Object.fromEntries(parts.map(([name, part]) => [name, <pre key={name}>{part}</pre>]))}
+              of={Object.fromEntries(
+                parts.map(([name, part]) => [name, <pre key={name}>{part}</pre>]),
+              )}
             />
             {text != null && state !== "settled" && (
               <Button variant="default" mt="sm" onClick={() => setEditing(true)}>
