@@ -73,6 +73,7 @@ pub struct ObserverTargets {
 
 /// A record that a transaction publishes.
 #[derive(Clone, Debug, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "each lives only until its batch is written")]
 pub enum Output {
     /// A service's desired state, or `None` once the service is forgotten.
     Control {

@@ -13,6 +13,7 @@ use crate::events::{Control, Decision, GroupLag, GroupName, Health, Invalid, Mil
 
 /// One thing for that loop to do. Records are published in the order of their effects.
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "each lives only until its batch is written")]
 pub enum Effect {
     /// Publishes a service's desired state, or a tombstone once the service is removed.
     PublishControl {

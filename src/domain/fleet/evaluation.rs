@@ -69,11 +69,11 @@ impl<'a> Signals<'a> {
         };
         let mut named = rule.service.iter().flat_map(|patterns| patterns.names());
         let listed = self.service.metadata().dependencies();
-        signal.service.is_none()
-            && !self.service.dependencies().is_reported(name)
-            && !listed.contains(name)
-            && !(listed.is_empty() && self.context.is_probed(name))
-            && !named.any(|named| named == self.service().as_str())
+        let matters = self.service.dependencies().is_reported(name)
+            || listed.contains(name)
+            || (listed.is_empty() && self.context.is_probed(name))
+            || named.any(|named| named == self.service().as_str());
+        signal.service.is_none() && !matters
     }
 
     /// Returns whether Weir knows which dependencies the instances report. It does not while they
