@@ -155,12 +155,10 @@ impl Controller {
         let span = self.limit.map_or(0.0, |_| 5_000.0 / self.capacity.max(MIN_LIMIT));
         let Some(sample) = meter.sample((span as Millis).max(900)) else { return };
         // A dependency that has collapsed is slow to fail, and one that is down fails at once.
-        if evidence.is_down
-            && !sample.is_slow()
-            && (sample.failure_share > 0.9 || sample.count == 0.0)
-        {
+        let fails_at_once = sample.failure_share > 0.9 && !sample.is_slow();
+        if evidence.is_down && (fails_at_once || sample.count == 0.0) {
             self.waiting_since = None;
-            if self.cuts > 0 {
+            if fails_at_once && self.cuts > 0 {
                 self.undo_cuts(now);
             }
             return;

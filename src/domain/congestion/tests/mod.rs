@@ -37,6 +37,18 @@ fn most_of_the_capacity_is_used_while_it_halves_and_returns() {
 }
 
 #[test]
+fn the_limit_follows_a_fall_of_any_depth() {
+    for (shape, share) in SHAPES.into_iter().flat_map(|shape| [(shape, 0.25), (shape, 0.7)]) {
+        let mut model = overloaded(shape);
+        model.capacity *= share;
+        model.run(60);
+        let used = model.run(60) / (model.capacity * 60.0);
+        println!("{shape:?} at {share}: {used:.2}");
+        assert!(used > 0.6, "{shape:?} at {share}: {used}");
+    }
+}
+
+#[test]
 fn a_healthy_fleet_gets_no_limit() {
     for (shape, capacity) in SHAPES.into_iter().flat_map(|shape| [(shape, 20.0), (shape, 500.0)]) {
         let mut model = Model::new(shape, capacity, 2);

@@ -133,6 +133,11 @@ impl Budget {
     fn assign_shares(&mut self, callers: BTreeMap<Caller, CallerLoad>, now: Millis) {
         let before = std::mem::replace(&mut self.callers, callers);
         let Some(rate) = self.rate() else { return };
+        for (caller, load) in &mut self.callers {
+            if let Some(before) = before.get(caller) {
+                load.discount_slack(before, now);
+            }
+        }
         let new = split(rate, &Vec::from_iter(self.callers.values()));
         let old: Option<Vec<f64>> =
             self.callers.keys().map(|caller| before.get(caller)?.share).collect();

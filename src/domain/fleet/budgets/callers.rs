@@ -9,6 +9,10 @@ use crate::events::{DecisionSource, DependencyName, InstanceId, Millis, QueueNam
 
 /// A caller whose demand is not known may grow by this factor at a time.
 const GROWTH: f64 = 1.5;
+/// A caller that uses less than this part of its share for this long, although it wants more, is
+/// held back by something else.
+const SLACK: f64 = 0.7;
+const SLACK_TIME: Millis = 4_000;
 
 /// What one caller wants of a budget, and what it gets.
 #[derive(Clone, Debug, Default)]
@@ -20,6 +24,21 @@ pub struct CallerLoad {
     /// Why it may not keep to its share, as a clause, and the rate that it takes instead.
     pub exempt: Option<(String, f64)>,
     pub share: Option<f64>,
+    /// Since when it leaves much of its share unused although it wants more.
+    pub(super) slack_since: Option<Millis>,
+}
+
+impl CallerLoad {
+    /// Lowers the demand of a caller that cannot use its share, such as a queue with a slow handler
+    /// or a stuck partition, so that the others get the rest.
+    pub(super) fn discount_slack(&mut self, before: &Self, now: Millis) {
+        let Some((used, share)) = self.used.zip(before.share) else { return };
+        let has_slack = used < share * SLACK && self.demand > used * GROWTH + 1.0;
+        self.slack_since = before.slack_since.or(Some(now)).filter(|_| has_slack);
+        if self.slack_since.is_some_and(|since| now - since >= SLACK_TIME) {
+            self.demand = used * GROWTH + 1.0;
+        }
+    }
 }
 
 /// Gives the meter the counters in the latest heartbeats of a queue.
@@ -55,7 +74,14 @@ pub fn queue_load(
     metered: Option<f64>,
 ) -> CallerLoad {
     let lag = context.observations.groups.lag();
-    let used = metered.or_else(|| service.metadata().queues().get(queue)?.lag(lag)?.consume_rate);
+    let of_group = || service.metadata().queues().get(queue)?.lag(lag);
+    let used = metered.or_else(|| of_group()?.consume_rate);
+    if service.membership().counts().live == 0 {
+        // Its group may have members all the same, in a service that is only listed.
+        let taken = used.filter(|_| of_group().is_some_and(|it| it.members != Some(0)));
+        let exempt = taken.map(|taken| ("no instance with a client is live".into(), taken));
+        return CallerLoad { demand: taken.unwrap_or(0.0), used, exempt, ..CallerLoad::default() };
+    }
     let in_force = service.budget_shares().get(queue);
     let mut demand = (service.demand(queue, lag))
         .or(used.map(|used| used * GROWTH + 1.0))
@@ -76,7 +102,7 @@ pub fn queue_load(
     } else {
         None
     };
-    CallerLoad { demand, used, exempt, share: None }
+    CallerLoad { demand, used, exempt, ..CallerLoad::default() }
 }
 
 /// Names a live instance of the queue that cannot throttle.
