@@ -99,6 +99,8 @@ pub struct Controller {
     /// The cuts since the last good sample, and the limit and the capacity before the first.
     cuts: u32,
     before_cuts: (Option<f64>, f64),
+    /// The share of failures at the last cut.
+    failure_share: f64,
     /// An earlier slowdown during the drain, with its time.
     drain_slowdown: Option<(Millis, f64)>,
     /// Since when there is trouble without a limit, or a limit without a need.
@@ -152,7 +154,8 @@ impl Controller {
     /// Takes a sample from `meter`, and moves the limit. Without a sample, the limit stays.
     pub fn advance(&mut self, meter: &mut Meter, evidence: Evidence, now: Millis) {
         // A sample should have a few calls, which takes longer at a low rate.
-        let span = self.limit.map_or(0.0, |_| 5_000.0 / self.capacity.max(MIN_LIMIT));
+        let rate = self.limit.map(|limit| if self.is_in_doubt() { limit } else { self.capacity });
+        let span = rate.map_or(0.0, |rate| 5_000.0 / rate.max(MIN_LIMIT));
         let Some(sample) = meter.sample((span as Millis).max(900)) else { return };
         // A dependency that has collapsed is slow to fail, and one that is down fails at once.
         let fails_at_once = sample.failure_share > 0.9 && !sample.is_slow();
@@ -178,7 +181,7 @@ impl Controller {
         } else if self.phase == Phase::Draining {
             self.await_drain(limit, &sample, meter, now);
         } else if is_overloaded {
-            self.back_off(limit, &sample, now);
+            self.back_off(limit, &sample, meter, now);
         } else if let Some(at) = evidence.overloaded_at {
             if at >= self.changed_at + REPORT_DELAY {
                 self.heed_report(limit.min(sample.rate), now);
@@ -198,12 +201,17 @@ impl Controller {
         (self.limit, self.phase, self.changed_at) = (Some(limit.max(MIN_LIMIT)), phase, now);
     }
 
+    /// Returns whether so many cuts have not helped that load may not be the cause.
+    fn is_in_doubt(&self) -> bool {
+        self.cuts >= 3
+    }
+
     fn count_cut(&mut self, sample: &Sample) {
         if self.cuts == 0 {
             self.before_cuts = (self.limit, self.capacity);
         }
         self.cuts += 1;
-        self.cause = sample.symptom();
+        (self.cause, self.failure_share) = (sample.symptom(), sample.failure_share);
     }
 
     fn undo_cuts(&mut self, now: Millis) {
@@ -247,7 +255,14 @@ impl Controller {
         self.set(self.capacity.min(self.limit.unwrap_or(f64::MAX)), Phase::Resting, now);
     }
 
-    fn back_off(&mut self, limit: f64, sample: &Sample, now: Millis) {
+    fn back_off(&mut self, limit: f64, sample: &Sample, meter: &mut Meter, now: Millis) {
+        // Refusals for overload would have become rarer with each cut.
+        let fails_as_before =
+            sample.is_failing() && sample.failure_share > self.failure_share * 0.7;
+        if self.is_in_doubt() && fails_as_before && !sample.is_slow() {
+            meter.accept_as_usual();
+            return self.undo_cuts(now);
+        }
         self.count_cut(sample);
         let goodput = sample.goodput();
         let follows_step = self.raised_at.is_some_and(|at| now - at < STEP_EFFECT_TIME);
@@ -315,7 +330,7 @@ impl Controller {
         }
         // The calls that had queued are slow, and have all ended once their latency has passed.
         let has_emptied = goodput > limit * 2.0 && elapsed as f64 > sample.latency_ms;
-        if sample.count > 0.0 && (!sample.is_slow() || has_emptied) {
+        if sample.count > 0.0 && (!sample.is_slow() || (has_emptied && !self.is_in_doubt())) {
             return self.set(self.capacity * MARGIN, Phase::Resting, now);
         }
         let (at, earlier) = *self.drain_slowdown.get_or_insert((now, sample.slowdown));
@@ -324,7 +339,10 @@ impl Controller {
             if is_flat && goodput < limit * 1.4 && elapsed as f64 > 2.0 * sample.latency_ms {
                 // The dependency has become slower at any load, and may have lost capacity with it.
                 meter.accept_as_usual();
-                self.set(self.capacity * MARGIN, Phase::Resting, now);
+                match self.is_in_doubt() {
+                    true => self.undo_cuts(now),
+                    false => self.set(self.capacity * MARGIN, Phase::Resting, now),
+                }
             }
             self.drain_slowdown = Some((now, sample.slowdown));
         }

@@ -86,9 +86,12 @@ fn what_cannot_obey_is_counted_against_the_budget_and_named() {
 fn a_backlog_that_a_slow_handler_holds_back_leaves_its_share_to_the_others() {
     let mut fleet = two_services(FIXED);
     let queues = json!([{"name": "q", "group": "g"}]);
-    fleet.register(json!({"service": "b", "instance": "b", "queues": queues, "capabilities": ["throttle"]}));
+    fleet.register(
+        json!({"service": "b", "instance": "b", "queues": queues, "capabilities": ["throttle"]}),
+    );
     let partitions = json!([{"p": 0, "s": 0, "c": 0, "e": 1 << 30}]);
-    let groups = json!([{"group": "g", "members": 1, "topics": [{"topic": "t", "partitions": partitions}]}]);
+    let groups =
+        json!([{"group": "g", "members": 1, "topics": [{"topic": "t", "partitions": partitions}]}]);
     for (handles, shares) in [(10.0, [80.0..90.0, 10.0..20.0]), (500.0, [45.0..55.0, 45.0..55.0])] {
         for _ in 0..15 {
             work(&mut fleet, 1, 5.0, &[("a", 500.0), ("b", handles)]);
