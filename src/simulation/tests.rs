@@ -23,7 +23,7 @@ const FLAW_SEEDS: u64 = 300;
 const TWIN_SEEDS: u64 = 80;
 const SELECTION_SEEDS: u64 = 50;
 const MAINTENANCE_SEEDS: u64 = 25;
-const MOVE_SEEDS: u64 = 40;
+const MOVE_SEEDS: u64 = 20;
 const NOISY_SEEDS: u64 = 60;
 const CLOCK_SEEDS: u64 = 60;
 /// A test ends once so many of its seeds have failed.

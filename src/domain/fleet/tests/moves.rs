@@ -259,7 +259,7 @@ fn the_autoscaler_holds_and_keeps_its_replicas() {
     scene.start(seek("latest"), MoveStep::Stopping);
     scene.run(5_000);
     let autoscale = &scene.fleet.view()["queues"][0]["autoscale"];
-    assert_has(autoscale, json!({"hold": "overridden", "replicas": 3}));
+    assert_has(autoscale, json!({"hold": "overruled", "replicas": 3}));
     assert_reason(autoscale, "stopped for a seek of group g");
 }
 
@@ -286,7 +286,7 @@ fn a_group_without_a_client_is_moved_once_it_is_empty() {
     let kafka = Model::new(10..100, &[50, 60, 70]);
     let mut scene = Scene { fleet: TestFleet::new(""), kafka, obeys: false };
     assert_reason(&scene.finish(skip(50)), "waits until the group is empty");
-    scene.run(300_000);
+    scene.run(130_000);
     scene.kafka.borrow_mut().members = 0;
     scene.run(2_000);
     scene.assert_ended([51, 60, 70]);
