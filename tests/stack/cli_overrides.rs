@@ -78,6 +78,8 @@ fn wait_returns_once_a_real_service_has_stopped_scaled_and_gone_on() {
         &["scale to 3 orders/work"],
     );
     assert_eq!(last_beat()["consumers"], 3);
+    let throttle = weir.cli_line("throttle orders 600/m --queue work --wait");
+    assert_output(&throttle, 0, &["throttle to 10/s orders/work", "applied"]);
     assert_output(&weir.cli_line("clear orders --wait"), 0, &["applied"]);
     assert_eq!(last_beat()["consumers"], 1);
 
