@@ -62,7 +62,6 @@ fn a_limited_token_sees_and_acts_on_its_own_services_and_groups_alone() {
         "groups",
         "letters",
         "letters/summary",
-        "override?id=shared",
         "overrides",
         "overview",
         "rejected",
@@ -74,7 +73,10 @@ fn a_limited_token_sees_and_acts_on_its_own_services_and_groups_alone() {
         wait_until(path, || get(OPERATOR, path).text.contains("foreign"));
         wait_until(path, || get(TEAM, path).text.contains(name));
     }
-    let paged = ["letters?limit=1", "status", "rules", "services?q=q", "timeline/billing-eu"];
+    let shared = "override?id=shared";
+    wait_until(shared, || get(TEAM, shared).text.contains("billing-eu"));
+    let paged =
+        [shared, "letters?limit=1", "status", "rules", "services?q=q", "timeline/billing-eu"];
     for path in lists.into_iter().chain(paged) {
         let reply = get(TEAM, path);
         assert!(reply.code == 200 && !reply.text.contains("foreign"), "{path}: {reply:?}");
