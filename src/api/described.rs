@@ -49,6 +49,7 @@ pub struct DescribedLetter {
 
 impl From<LetterView> for DescribedLetter {
     fn from(view: LetterView) -> Self {
+        let view = LetterView { digest: None, ..view };
         let failed = view.history.iter().filter_map(|one| {
             let result = one.result.as_ref().filter(|result| !result.ok)?;
             Some((one.attempt.to_string(), describe_failure(result)))

@@ -59,7 +59,9 @@ pub struct LetterView {
     /// Set if the letter is an operator's edit of another.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub edit: Option<Box<Edit>>,
-    /// A digest of the content, by which an import tells a duplicate from another letter.
+    /// A digest of the content, by which an import tells a duplicate from another letter. The API
+    /// leaves it out, since it would confirm a guess at the content.
+    #[schema(ignore)]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub digest: Option<String>,
     /// The id of the previous letter with the same order key, which must be settled first.

@@ -14,8 +14,8 @@ use crate::api::wording::pluralize;
 use crate::cli::api_client::ApiClient;
 use crate::cli::exit::Exit;
 use crate::cli::output::{print, print_json, sanitize};
-use crate::events::limits::LETTER_BYTES;
-use crate::events::{DeadLetter, Invalid, parse_event, record_text_within};
+use crate::events::limits::LETTER_RECORD_BYTES;
+use crate::events::{DeadLetter, Invalid, parse_event_within, record_text_within};
 
 /// A batch is sent before it would outgrow this size.
 const BATCH_BYTES: usize = 512 << 10;
@@ -85,12 +85,12 @@ pub async fn run(Args { file, replay, json, api }: Args) -> Result<()> {
     let (mut counts, mut batch, mut bytes) = (Counts::default(), Vec::new(), 0);
     for number in 1.. {
         let mut line = Vec::new();
-        if input.by_ref().take(LETTER_BYTES as u64 + 1).read_until(b'\n', &mut line)? == 0 {
+        if input.by_ref().take(LETTER_RECORD_BYTES as u64 + 1).read_until(b'\n', &mut line)? == 0 {
             break;
         }
         let is_utf16 = number == 1 && matches!(line[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..]);
         ensure!(!is_utf16, "the file is UTF-16, so save it as UTF-8");
-        if line.len() > LETTER_BYTES && !line.ends_with(b"\n") {
+        if line.len() > LETTER_RECORD_BYTES && !line.ends_with(b"\n") {
             input.skip_until(b'\n')?;
         }
         if line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii().is_empty() {
@@ -131,7 +131,7 @@ pub async fn run(Args { file, replay, json, api }: Args) -> Result<()> {
 }
 
 fn parse(line: &[u8], replay: bool) -> Result<DeadLetter, Invalid> {
-    let mut letter: DeadLetter = parse_event(record_text_within(line, LETTER_BYTES)?)?;
+    let mut letter: DeadLetter = parse_event_within(record_text_within(line, LETTER_RECORD_BYTES)?, LETTER_RECORD_BYTES)?;
     letter.imported.get_or_insert_default().replay = replay.then_some(true);
     Ok(letter)
 }

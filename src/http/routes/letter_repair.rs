@@ -19,7 +19,7 @@ use crate::domain::dead_letters::{Arrival, ParkCause, Pointer};
 use crate::domain::delivery::LetterSettings;
 use crate::domain::machine::to_json;
 use crate::events::limits::{self, LETTER_RECORD_BYTES};
-use crate::events::{DeadLetter, Ending, Invalid, LetterState, Replaces, Topic, parse_event};
+use crate::events::{DeadLetter, Ending, Invalid, LetterState, Replaces, Topic, parse_event_within};
 use crate::http::access::scoped::check_service;
 use crate::http::app::{App, AppState};
 use crate::http::problem::Problem;
@@ -107,7 +107,7 @@ pub async fn import(
     let (texts, settings) = (body.texts()?, app.settings()?);
     limits::at_most("letters", texts.len(), MAX_PAGE_ROWS)?;
     let parse = |text: &str| {
-        let mut letter: DeadLetter = parse_event(text)?;
+        let mut letter: DeadLetter = parse_event_within(text, LETTER_RECORD_BYTES)?;
         check_service(&body.caller.scope, &letter.service)?;
         letter.strip_credentials(&settings.letters.strip_headers);
         letter.replaces = None;
