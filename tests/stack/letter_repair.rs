@@ -23,7 +23,7 @@ fn letters_are_edited_exported_and_imported_without_a_loss_or_a_duplicate() {
     let binary = json!({"topic": "t", "key": "", "value": "AP8K", "headers": [{"key": "h", "value": "gA=="}]});
     // The large letters do not fit into one page of an export.
     let large =
-        json!({"value": BASE64_STANDARD.encode(vec![0xff; 500_000]), "key": null, "headers": []});
+        json!({"value": BASE64_STANDARD.encode(vec![0xff; 400_000]), "key": null, "headers": []});
     let records = [("bin", &binary), ("big-1", &large), ("big-2", &large), ("big-3", &large)];
     for (id, record) in records {
         let letter = json!({"id": id, "service": "shop", "record": record});

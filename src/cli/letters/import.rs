@@ -131,7 +131,8 @@ pub async fn run(Args { file, replay, json, api }: Args) -> Result<()> {
 }
 
 fn parse(line: &[u8], replay: bool) -> Result<DeadLetter, Invalid> {
-    let mut letter: DeadLetter = parse_event_within(record_text_within(line, LETTER_RECORD_BYTES)?, LETTER_RECORD_BYTES)?;
+    let mut letter: DeadLetter =
+        parse_event_within(record_text_within(line, LETTER_RECORD_BYTES)?, LETTER_RECORD_BYTES)?;
     letter.imported.get_or_insert_default().replay = replay.then_some(true);
     Ok(letter)
 }

@@ -19,7 +19,9 @@ use crate::domain::dead_letters::{Arrival, ParkCause, Pointer};
 use crate::domain::delivery::LetterSettings;
 use crate::domain::machine::to_json;
 use crate::events::limits::{self, LETTER_RECORD_BYTES};
-use crate::events::{DeadLetter, Ending, Invalid, LetterState, Replaces, Topic, parse_event_within};
+use crate::events::{
+    DeadLetter, Ending, Invalid, LetterState, Replaces, Topic, parse_event_within,
+};
 use crate::http::access::scoped::check_service;
 use crate::http::app::{App, AppState};
 use crate::http::problem::Problem;
