@@ -83,12 +83,18 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.dependency }} is down."
-      # A paused group has the verdict "paused", and is not among these.
+      # A paused group has the verdict "paused", and is not among these. Nor is an abandoned one,
+      # which had no members and day-old records when it was first seen.
       - alert: WeirGroupStuck
         # Once it fires, it goes on while Weir is away, and for five minutes while the group is
         # "unknown" or not listed. Any other verdict ends it at once.
         expr: |
           max by (job, group) (weir_group_status{status=~"stalled|stopped"}) == 1
+          unless on (job, group) (
+            weir_group_status{status="stopped"} == 1
+            and on (job, group) weir_group_age_seconds > 86400
+            unless on (job, group) ALERTS{alertname="WeirGroupStuck"}
+          )
           or (
             max by (job, group) (ALERTS{alertname="WeirGroupStuck", alertstate="firing"})
             unless on (job, group) weir_group_status{status!="unknown"} == 1
@@ -107,6 +113,11 @@ groups:
         expr: |
           min by (job, group) (
             weir_group_retention_seconds < 3600 and weir_group_age_seconds > weir_group_retention_seconds
+          )
+          unless on (job, group) (
+            weir_group_status{status="stopped"} == 1
+            and on (job, group) weir_group_age_seconds > 86400
+            unless on (job, group) ALERTS{alertname="WeirGroupStuck"}
           )
         keep_firing_for: 5m
         labels: {severity: page}

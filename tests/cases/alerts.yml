@@ -70,6 +70,18 @@ tests:
         eval_time: 29m
         exp_samples: [{labels: '{}', value: 1}]
       - {expr: ALERTS, eval_time: 31m, exp_samples: []}
+  - name: an abandoned group pages nobody, and one that stops pages for as long as it is stopped
+    interval: 1m
+    input_series:
+      - {series: 'weir_group_status{group="old", status="stopped"}', values: 1+0x20}
+      - {series: 'weir_group_age_seconds{group="old"}', values: 600000+60x20}
+      - {series: 'weir_group_retention_seconds{group="old"}', values: 2400+0x20}
+      - {series: 'weir_group_status{group="new", status="stopped"}', values: 1+0x20}
+      - {series: 'weir_group_age_seconds{group="new"}', values: 86100+60x20}
+    promql_expr_test:
+      - expr: count by (group) (ALERTS{alertstate="firing", group!=""})
+        eval_time: 20m
+        exp_samples: [{labels: '{group="new"}', value: 1}]
   - name: a limit names its tenant, and stays one alert through a takeover
     interval: 1m
     input_series:
