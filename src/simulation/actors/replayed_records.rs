@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::{Actor, Env, Mode, retention};
 use crate::domain::delivery::{Call, CallResult, Job, Subject};
+use crate::domain::journal::{Entry, Event};
 use crate::events::{Decision, Ending, Millis, Topic};
 use crate::runtime::batch::Output;
 use crate::simulation::faults::Fault;
@@ -24,8 +25,7 @@ pub struct ReplayedRecords {
     outbox: Vec<(Topic, Value)>,
     next_heartbeat_at: Millis,
     down_until: Millis,
-    /// Whether a dry run has shown that Weir has read the instance's registration.
-    is_registered: bool,
+    next_lookup_at: Millis,
 }
 
 impl ReplayedRecords {
@@ -56,11 +56,7 @@ impl ReplayedRecords {
         // A late success may have ended the record since it was parked.
         let Some(&(to_topic, _)) = self.records.get(id) else { return };
         let said_topic = dry_run.signals["toTopic"] == 1;
-        if said_topic != to_topic {
-            assert!(said_topic && !self.is_registered, "a wrong way: {dry_run:?}");
-            return self.replay(id, None);
-        }
-        self.is_registered |= !to_topic;
+        assert_eq!(said_topic, to_topic, "a wrong way: {dry_run:?}");
         if !to_topic && env.is_ongoing(self.down_until) {
             env.count("replay while down");
         }
@@ -89,6 +85,13 @@ impl Actor for ReplayedRecords {
                 "queues": [{"name": "work", "group": "own", "topics": ["in"]}]});
             env.send(Topic::Registrations, registration.to_string());
             env.send(Topic::Heartbeats, r#"{"service":"orders","instance":"i0"}"#.into());
+        }
+        // A dry run that names a topic waits for a look-up of that topic's consumer groups. The
+        // first partition of this journal is the shard that holds the letters.
+        if self.next_lookup_at <= env.now {
+            self.next_lookup_at = env.now + 500;
+            let readers = Entry::observed(env.now, Event::TopicReaders(Box::default()));
+            env.send_to_shard((Topic::DeliveryJournal, 0), readers);
         }
         for (topic, event) in std::mem::take(&mut self.outbox) {
             env.send(topic, event.to_string());

@@ -136,7 +136,7 @@ impl BulkOperation {
         };
         let confirmed_to_topic =
             if let Trigger::Confirmation { dry_run, .. } = trigger { dry_run.to_topic } else { 0 };
-        // The letters of a pooled kind, and those of the overflow, may hold records too.
+        // The letters of a pooled kind may hold records too.
         let may_route = |(kind, entry): (&Kind, &KindEntry)| {
             kind.service.as_str() == service
                 && entry.waiting + entry.parked > 0
@@ -144,7 +144,7 @@ impl BulkOperation {
         };
         let awaits_consumers = request.command == Command::Replay
             && !matches!(trigger, Trigger::NewVersion)
-            && (overflow.is_some() || store.kinds().any(may_route));
+            && store.kinds().any(may_route);
         let mut limiter = RateLimiter::default();
         limiter.restart(now);
         Self {
@@ -239,6 +239,11 @@ impl BulkOperation {
         }
         // A policy's own mode shows only without the route of an earlier replay.
         let policy = store.policy(&Kind { route: None, ..kind.clone() });
+        // Records from the overflow can come to a replay that had no need of the queues. The
+        // scheduler then finds the consumer of an adopted or skipped one.
+        if self.consumers.is_none() && policy.is_route_open && !self.request.asks_for_topic() {
+            return None;
+        }
         let unknown = Consumers { has_client: true, ..Consumers::default() };
         let consumers = self.consumers.as_ref().unwrap_or(&unknown);
         Destination::choose(kind, &policy, consumers, self.request.asks_for_topic())
