@@ -30,6 +30,8 @@ const SLOW: f64 = 1.4;
 /// From this slowdown, it is saturation in any case.
 const VERY_SLOW: f64 = 2.0;
 const FAILURE_SHARE: f64 = 0.03;
+/// Failures that take this long count as timeouts, also where no usual latency is known.
+const MIN_TIMEOUT_MS: f64 = 200.0;
 /// Goodput below this share of the estimate is a collapse.
 const COLLAPSE_SHARE: f64 = 0.75;
 /// The share of the estimate at which the limit settles.
@@ -120,6 +122,10 @@ impl Sample {
         self.failure_share > 0.7
     }
 
+    fn is_timing_out(&self) -> bool {
+        self.is_mostly_failing() && (self.is_slow() || self.latency_ms > MIN_TIMEOUT_MS)
+    }
+
     fn symptom(&self) -> String {
         match self.is_failing() {
             true => format!("{:.0}% of calls failed", self.failure_share * 100.0),
@@ -158,7 +164,7 @@ impl Controller {
         let span = rate.map_or(0.0, |rate| 5_000.0 / rate.max(MIN_LIMIT));
         let Some(sample) = meter.sample((span as Millis).max(900)) else { return };
         // A dependency that has collapsed is slow to fail, and one that is down fails at once.
-        let fails_at_once = sample.failure_share > 0.9 && !sample.is_slow();
+        let fails_at_once = sample.failure_share > 0.9 && !sample.is_timing_out();
         if evidence.is_down && (fails_at_once || sample.count == 0.0) {
             self.waiting_since = None;
             if fails_at_once && self.cuts > 0 {
@@ -234,6 +240,10 @@ impl Controller {
             self.count_cut(sample);
             (self.capacity, self.step) = (self.capacity.max(sample.goodput()), FIRST_STEP);
             self.waiting_since = None;
+            if sample.is_timing_out() {
+                // A dependency that was idle before, or not watched, has shown no goodput at all.
+                self.capacity = self.capacity.max(sample.rate / 4.0);
+            }
             if sample.is_slow() || sample.is_mostly_failing() {
                 self.drain(sample, now);
             } else {
@@ -259,7 +269,7 @@ impl Controller {
         // Refusals for overload would have become rarer with each cut.
         let fails_as_before =
             sample.is_failing() && sample.failure_share > self.failure_share * 0.7;
-        if self.is_in_doubt() && fails_as_before && !sample.is_slow() {
+        if self.is_in_doubt() && fails_as_before && !sample.is_slow() && !sample.is_timing_out() {
             meter.accept_as_usual();
             return self.undo_cuts(now);
         }
@@ -322,7 +332,7 @@ impl Controller {
         let (elapsed, goodput) = (now - self.changed_at, sample.goodput());
         if sample.is_failing() {
             // While nearly all calls time out, the queue may still be full of abandoned work.
-            if elapsed >= FUTILE_AFTER && !(sample.is_slow() && sample.is_mostly_failing()) {
+            if elapsed >= FUTILE_AFTER && !sample.is_timing_out() {
                 meter.accept_as_usual();
                 self.undo_cuts(now);
             }

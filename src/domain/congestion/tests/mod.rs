@@ -44,8 +44,20 @@ fn the_limit_follows_a_fall_of_any_depth() {
         model.run(60);
         let used = model.run(60) / (model.capacity * 60.0);
         println!("{shape:?} at {share}: {used:.2}");
-        assert!(used > 0.6, "{shape:?} at {share}: {used}");
+        // Left alone, the thrashing dependency would serve an eighth of a quartered capacity.
+        let wanted = if shape == Shape::Thrashing { 0.3 } else { 0.8 };
+        assert!(used > wanted, "{shape:?} at {share}: {used}");
     }
+}
+
+#[test]
+fn a_collapse_is_left_without_any_earlier_measurement() {
+    let mut model = Model::new(Shape::Timeouts, 300.0, 7);
+    (model.demand, model.is_silent) = (f64::MAX, true);
+    model.run(10);
+    model.forget();
+    model.run(40);
+    assert!(model.run(30) > 300.0 * 30.0 * 0.6);
 }
 
 #[test]

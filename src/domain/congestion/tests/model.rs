@@ -89,6 +89,11 @@ impl Model {
         model
     }
 
+    /// Replaces the meter and the controller, as if `auto` had just been configured.
+    pub fn forget(&mut self) {
+        (self.meter, self.controller, self.is_silent) = Default::default();
+    }
+
     /// Returns a number from 0 to 1.
     fn random(&mut self) -> f64 {
         self.seed = self.seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
