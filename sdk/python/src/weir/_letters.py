@@ -63,8 +63,9 @@ class Record:
         """Returns the record as a queue's handler takes it. It has no timestamp."""
         return Message(
             topic=self.topic,
-            partition=self.partition,
-            offset=self.offset,
+            # confluent-kafka takes -1 for an unknown position, as an adopted record may have.
+            partition=-1 if self.partition is None else self.partition,
+            offset=-1 if self.offset is None else self.offset,
             key=self.key,
             value=self.value,
             headers=list(self.headers) or None,
