@@ -119,6 +119,8 @@ impl Actor for ReplayedRecords {
                 }
                 Output::Outcome(outcome) => {
                     let (to_topic, _) = self.records.remove(&outcome.id).expect("it ends once");
+                    // Weir would reject a further result once it has forgotten the letter.
+                    self.outbox.retain(|(_, event)| event["id"] != outcome.id.as_str());
                     let ending = if to_topic { Ending::Republished } else { Ending::Succeeded };
                     assert_eq!(outcome.outcome, ending);
                     env.count(format_args!(
@@ -142,5 +144,11 @@ impl Actor for ReplayedRecords {
 
     fn outstanding(&self, _: &Env) -> Option<String> {
         self.records.keys().next().map(|id| format!("{id} has no final outcome"))
+    }
+
+    fn may_keep(&self, key: &str) -> bool {
+        // The revision is the counter that each dry run raises.
+        [r#""revision""#, r#"{"service":"orders"}"#, r#"{"instance":["orders","i0"]}"#]
+            .contains(&key)
     }
 }
