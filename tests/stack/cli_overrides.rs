@@ -89,7 +89,7 @@ fn wait_returns_once_a_real_service_has_stopped_scaled_and_gone_on() {
         &json!([{"command": "applied"}, {"command": "pause"}])
     ));
     let newest =
-        assert_output(&weir.cli_line("decisions orders --changed --limit 2"), 0, &["scale to 3"]);
+        assert_output(&weir.cli_line("decisions orders --changed --limit 3"), 0, &["scale to 3"]);
     let cursor = newest.split_whitespace().last().unwrap();
     let older = weir.cli_json(&format!("decisions orders --changed --cursor {cursor}"));
     assert!(includes(&older["decisions"], &json!([{"command": "resume"}, {"command": "pause"}])));
