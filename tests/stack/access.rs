@@ -97,6 +97,7 @@ fn every_route_answers_each_role_and_no_token_as_documented() {
             }
             "GET /api/v1/whoami" | "GET /api/v1/openapi.json" => &[VIEWER, SERVICE, OPERATOR],
             "GET /api/v1/letter/payload" | "GET /api/v1/rejected" => &[OPERATOR],
+            "GET /api/v1/peek/x" => &[OPERATOR],
             "POST /api/v1/overrides" | "POST /api/v1/receivers/x/test" => &[OPERATOR],
             "GET /api/v1/letter/export" | "GET /api/v1/letters/export" => &[OPERATOR],
             "POST /api/v1/letter/edit" | "POST /api/v1/letters/import" => &[OPERATOR],
