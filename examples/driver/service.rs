@@ -62,7 +62,10 @@ pub async fn run(mut commands: Commands) -> DriverResult {
         }
         let work: Work = serde_json::from_slice(value)?;
         emit(json!({"event": "begin", "id": work.id}));
-        tokio::time::sleep(Duration::from_millis(work.sleep_ms)).await;
+        // Even a sleep of 0 waits for tokio's next tick, which would cap a consumer at 1,000 a second.
+        if work.sleep_ms > 0 {
+            tokio::time::sleep(Duration::from_millis(work.sleep_ms)).await;
+        }
         emit(json!({"event": "end", "id": work.id}));
         Ok(())
     })
