@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::wording::rounded;
-use crate::domain::shell::quoted;
+use crate::domain::shell::{group_command, quoted};
 use crate::events::{GroupLag, GroupStatus, Millis, PartitionLag, mask};
 
 /// The most bytes of text that are shown of a value.
@@ -165,15 +165,6 @@ fn escaped(text: &str) -> String {
         body.escape_debug().chain(part[body.len()..].chars())
     });
     parts.collect()
-}
-
-/// Returns the command `weir VERB GROUP FLAGS`, ready for a shell.
-pub fn group_command(verb: &str, group: &str, flags: &str) -> String {
-    // The command line would take a name that starts with a dash for a flag.
-    if group.starts_with('-') {
-        return format!("weir {verb} {flags} -- {}", quoted(group));
-    }
-    format!("weir {verb} {} {flags}", quoted(group))
 }
 
 fn partition_flags(topic: &str, partition: i32) -> String {

@@ -7,3 +7,12 @@ pub fn quoted(text: &str) -> String {
     }
     format!("'{}'", text.replace('\'', "'\\''"))
 }
+
+/// Returns the command `weir VERB GROUP FLAGS`, ready for a shell.
+pub fn group_command(verb: &str, group: &str, flags: &str) -> String {
+    // The command line would take a name that starts with a dash for a flag.
+    if group.starts_with('-') {
+        return format!("weir {verb} {flags} -- {}", quoted(group));
+    }
+    format!("weir {verb} {} {flags}", quoted(group))
+}

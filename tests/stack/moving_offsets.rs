@@ -75,4 +75,9 @@ fn a_group_without_a_client_is_moved_once_it_is_empty_and_a_skipped_record_is_ke
     assert_eq!(committed(&outsider, &topic), Some((6, "mark".into())));
     finish(done["undo"].clone());
     assert_eq!(committed(&outsider, &topic).map(|(offset, _)| offset), Some(0));
+
+    let own = setup.topic("decisions");
+    commit(&outsider, &own, &[0]);
+    let status = finish(json!({"command": "skip", "topic": own, "partition": 0, "offset": 0}));
+    assert!(status.to_string().contains("does not read Weir's own topic"), "{status}");
 }

@@ -90,6 +90,12 @@ impl Broker for KafkaBroker<'_> {
 
     fn first_record(&self, at: &Partition, offset: i64) -> Result<Option<KafkaRecord>, Obstacle> {
         let (topic, partition) = (at.0.as_str(), at.1);
+        // Weir's topics hold the payloads of every service, and a letter would show the record.
+        if Topic::is_own(topic, &self.kafka.prefix) {
+            return Err(Permanent(format!(
+                "a skip does not read Weir's own topic {topic}; seek to the next offset"
+            )));
+        }
         let end = self.kafka.admin.offsets(Edge::Stable, &[(topic, partition)]).remove(0);
         let range = offset..end.map_err(failed("list the offsets"))?;
         let (id, started) = (format!("{}.moves", self.kafka.prefix), Instant::now());

@@ -39,7 +39,10 @@ pub fn choose(
         let kind = if is_forbidden(&cause) { Failure::Forbidden } else { Failure::Unavailable };
         kind(format!("Weir cannot read the group's commits: {cause}"))
     };
-    let groups = Admin::for_groups(&kafka.cluster, &format!("{}.peek", kafka.prefix), &|| false);
+    kafka.status.check().map_err(Failure::Unavailable)?;
+    // The client is new, so its first request also has to connect and sign in to two brokers.
+    let id = format!("{}.peek", kafka.prefix);
+    let groups = Admin::for_groups(&kafka.cluster, &id, &|| false).with_long_timeout();
     // `None` says that the group's coordinator is not known.
     let address = [(selection.group.as_str(), None)];
     let commits = groups.commits(&address).remove(0).map_err(failed)?;

@@ -3,7 +3,7 @@
 use super::state::Move;
 use crate::domain::fleet::reasons::{DRY_RUN, counted, with_note};
 use crate::domain::moves::MoveStep;
-use crate::domain::shell::quoted;
+use crate::domain::shell::group_command;
 use crate::events::{
     Command, Decision, DecisionKind, DecisionSource, Millis, OffsetChange, OffsetUndo,
     PartitionOffset,
@@ -76,7 +76,10 @@ impl Move {
     /// Adds the offsets, the way back to the old ones, and the letter of a skip.
     fn with_result(&self, mut decision: Decision) -> Decision {
         let old = self.changes.iter().filter_map(|change| {
-            let offset = change.from.filter(|from| *from != change.to)?;
+            // The counts lead back to the old commit, or to the edge of the log if the commit lay
+            // outside it. A seek to such a commit would be refused, for all its partitions.
+            let old = change.to + change.repeated as i64 - change.passed as i64;
+            let offset = (change.from.is_some() && old != change.to).then_some(old)?;
             Some(PartitionOffset {
                 topic: change.topic.clone(),
                 partition: change.partition,
@@ -86,13 +89,10 @@ impl Move {
         let offsets = Vec::from_iter(old);
         if !offsets.is_empty() {
             let list = Vec::from_iter(offsets.iter().map(ToString::to_string)).join(",");
-            let group = quoted(&self.group);
-            // The command line would take a name that starts with a dash for a flag.
-            decision.undo_command =
-                Some(match group.starts_with(['-', '\'']) || list.starts_with('-') {
-                    true => format!("weir seek --offsets={list} -- {group}"),
-                    false => format!("weir seek {group} --offsets {list}"),
-                });
+            // The command line would take a topic that starts with a dash for a flag.
+            let separator = if list.starts_with('-') { '=' } else { ' ' };
+            let flags = format!("--offsets{separator}{list}");
+            decision.undo_command = Some(group_command("seek", &self.group, &flags));
             let group = self.group.clone();
             decision.undo = Some(OffsetUndo { command: Command::Seek, group, offsets });
         }

@@ -131,6 +131,15 @@ fn a_seek_stops_only_its_groups_queues_and_its_undo_brings_the_offsets_back() {
 }
 
 #[test]
+fn an_undo_is_accepted_though_an_old_commit_lay_outside_the_log() {
+    let mut scene = Scene { kafka: Model::new(10..100, &[5, 60, 700]), ..Scene::new("") };
+    let done = scene.finish(seek("2026-01-01T00:01:20Z"));
+    scene.assert_ended([80; 3]);
+    scene.finish(done["undo"].clone());
+    scene.assert_ended([10, 60, 100]);
+}
+
+#[test]
 fn a_seek_moves_only_what_it_selects() {
     let one = with(with(seek("earliest"), "topic", "t"), "partition", 1);
     let given = json!({"command": "seek", "group": "g", "offsets": [{"topic": "t", "partition": 2, "offset": 100}]});
