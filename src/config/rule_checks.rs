@@ -28,6 +28,14 @@ pub fn check_dependency_names(
         else {
             continue;
         };
+        // The parser accepts this name, because a stored configuration may hold it.
+        if name.as_str() == "*" {
+            bail!(
+                "rule \"{}\" reads the dependency \"*\": to ask about all of a service's own, write \
+                 dependencies.anyDown",
+                rule.name
+            );
+        }
         // A misspelling is at most one edit for every five characters, and two edits in all.
         let tolerance = (name.len() / 5).min(2);
         let near = nearest(name, known().map(|name| name.as_str()))

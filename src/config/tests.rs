@@ -107,6 +107,7 @@ fn each_error_names_its_line() {
         (format!("{rule}consumers = 2"), 1, "consumers goes with"),
         (format!("{rule}try_for = '1s'"), 1, "try_for needs try_after"),
         (DEPENDENCY.to_owned() + &when("dependencies[\"ordres-db\"].status == \"up\""), 4, "orders-db"),
+        (when("dependencies[\"*\"].status == \"down\""), 1, "write dependencies.anyDown"),
         (when("dependencies.db.latencyMs > 1"), 1, "only a probe measures"),
         (format!("{DEPENDENCY}{DEPENDENCY}"), 4, "is taken"),
         (format!("{DEPENDENCY}http = 'http://db'"), 1, "exactly one"),

@@ -210,8 +210,8 @@ fn service_field(path: &[&str]) -> Result<Field, Invalid> {
             )
         }
         ["dependencies", "anyDown"] => Ok(AnyDependencyDown),
-        // Either would be taken for the name of one dependency, and never have data.
-        ["dependencies", "*", ..] | ["dependencies", "any" | "down" | "anydown" | "any_down"] => {
+        // Each of these would be taken for the name of one dependency.
+        ["dependencies", "*" | "any" | "down" | "anydown" | "any_down"] => {
             Err(Invalid::new("to ask about all of a service's own, write dependencies.anyDown"))
         }
         ["dependencies", name, rest @ ..] => parse_leaf(

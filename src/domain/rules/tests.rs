@@ -129,7 +129,7 @@ fn an_error_is_found_at_load_even_in_a_branch_that_would_not_run() {
         ("age > duration('300')", "the unit is missing"),
         ("age > duration('5M')", "minutes or months"),
         ("age * age > duration('5m')", "takes a number on its right"),
-        ("dependencies['*'].status == 'down'", "dependencies.anyDown"),
+        ("dependencies.any", "dependencies.anyDown"),
         ("ready == 1", "different types"),
         ("lag", "must be true or false"),
         ("lag && ready", "&& takes conditions"),
