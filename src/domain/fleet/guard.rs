@@ -1,10 +1,11 @@
 //! The *guard*, which keeps a config change from pausing much of the fleet without confirmation.
 //!
-//! A change puts a rule *under guard* if it adds the rule, changes its condition or selectors, or
-//! makes it pause. The guard then watches each selected service for a minute, and leaves a
-//! [`GuardMark`] on it. A service is a *suspect* while the condition has been true ever since it
-//! first had data. If there are too many suspects, the rule may not fire for them until an operator
-//! sends `confirm-rule`. A condition that was false and turns true is an outage, and always acts.
+//! A change puts a rule *under guard* if it adds the rule, changes its condition or selectors, makes
+//! it pause, or gives a dependency that it reads a new address to probe. The guard then watches each
+//! selected service for a minute, and leaves a [`GuardMark`] on it. A service is a *suspect* while
+//! the condition has been true ever since it first had data. If there are too many suspects, the
+//! rule may not fire for them until an operator sends `confirm-rule`. A condition that was false and
+//! turns true is an outage, and always acts.
 
 use std::collections::BTreeMap;
 
@@ -16,9 +17,11 @@ use super::service::{GuardMark, Service};
 use super::services::Services;
 use super::signals::{Context, Signals};
 use super::state_key::StateKey;
-use crate::domain::rules::{Action, Rule, Wish};
+use crate::domain::rules::{Action, Field, Rule, Wish};
 use crate::domain::shell::quoted;
-use crate::events::{Decision, DecisionKind, DecisionSource, Millis, QueueName, RuleName};
+use crate::events::{
+    Decision, DecisionKind, DecisionSource, DependencyName, Millis, QueueName, RuleName,
+};
 
 /// How long the guard watches, without a break, for services that the changed rule would pause.
 const WATCH_TIME: Millis = 60_000;
@@ -50,10 +53,12 @@ impl Guards {
     }
 
     /// Ends the guards of the rules that a new configuration edits, and starts those it calls for.
+    /// `new_probes` are the dependencies that it gives a new address.
     pub fn configure(
         &mut self,
         old: &[Rule],
         new: &[Rule],
+        new_probes: &[DependencyName],
         services: &mut Services,
         now: Millis,
         effects: &mut Vec<Effect>,
@@ -71,20 +76,25 @@ impl Guards {
             let alike =
                 old.get(name).copied().filter(|old| pauses(old) && has_same_condition(old, rule));
             let is_same = |old: &Rule| old.selector() == rule.selector() && old.queue == rule.queue;
-            if pauses(rule) && alike.is_some_and(is_same) {
+            if pauses(rule) && alike.is_some_and(is_same) && !reads(rule, new_probes, |_| true) {
                 continue;
             }
-            let was_guarded = self.end(name, "the rule was edited", services, now, effects);
+            let was_guarded =
+                self.end(name, "the rule or its probe was edited", services, now, effects);
             if !has_fleet || !pauses(rule) || rule.only_service().is_some() {
                 continue;
             }
             self.by_rule.insert(name.clone(), Guard { changed_at: now, alert: None });
             self.has_changed = true;
-            // Wider selectors change nothing for the services that the rule selected before.
+            // Wider selectors change nothing for the services that the rule selected before, and a
+            // new probe nothing for those that do not use it.
             let Some(alike) = alike.filter(|_| !was_guarded) else { continue };
             services.update_all(|service| {
                 let before = selected(alike, service);
-                if !before.is_empty() && before == selected(rule, service) {
+                let is_own =
+                    |probe: &DependencyName| service.dependency_names().any(|own| own == probe);
+                let has_new_probe = reads(rule, new_probes, is_own);
+                if !before.is_empty() && before == selected(rule, service) && !has_new_probe {
                     service.set_guard_mark(name, Some(GuardMark::Exempt));
                 }
             });
@@ -252,6 +262,16 @@ fn stops(wish: &Wish) -> bool {
 
 fn pauses(rule: &Rule) -> bool {
     stops(&rule.wish(None))
+}
+
+/// Returns whether a rule's condition reads any of these probes. `is_own` says which of them
+/// `dependencies.anyDown` covers.
+fn reads(rule: &Rule, probes: &[DependencyName], is_own: impl Fn(&DependencyName) -> bool) -> bool {
+    rule.when.signals().any(|signal| match &signal.field {
+        Field::DependencyStatus(name) | Field::DependencyLatencyMs(name) => probes.contains(name),
+        Field::AnyDependencyDown => probes.iter().any(|it| signal.service.is_some() || is_own(it)),
+        _ => false,
+    })
 }
 
 fn has_same_condition(a: &Rule, b: &Rule) -> bool {

@@ -174,8 +174,11 @@ impl Fleet {
             at: now,
             ..Decision::default()
         }));
-        self.guards.configure(&old.rules, &self.settings.rules, &mut self.services, now, effects);
-        apply_listed(&self.settings.services, &mut self.services, now, effects);
+        let Self { settings, services, observations, guards, .. } = self;
+        let new_probes =
+            observations.dependencies.reset_changed(&old.dependencies, &settings.dependencies);
+        guards.configure(&old.rules, &settings.rules, &new_probes, services, now, effects);
+        apply_listed(&settings.services, services, now, effects);
     }
 
     /// Applies a heartbeat or a registration, unless its service is new and has to wait.

@@ -21,7 +21,8 @@ pub struct ProbedDependencies {
 #[derive(Default)]
 struct Probe {
     state: ProbeState,
-    /// Whether the status is unknown only because there are too few results since the takeover.
+    /// Whether the status is unknown only because there are too few results since the takeover, or
+    /// since the address has changed.
     is_warming_up: bool,
 }
 
@@ -46,6 +47,22 @@ impl ProbedDependencies {
     pub fn retain_configured(&mut self, configured: &[Dependency]) {
         self.probes
             .retain(|name, _| configured.iter().any(|it| it.name == *name && it.is_probed()));
+    }
+
+    /// Returns the dependencies that a new configuration gives a first or another address, and
+    /// forgets what their former address has answered.
+    pub fn reset_changed(&mut self, old: &[Dependency], new: &[Dependency]) -> Vec<DependencyName> {
+        let mut changed = Vec::new();
+        for dependency in new.iter().filter(|it| it.is_probed()) {
+            let name = &dependency.name;
+            if !old.iter().any(|it| it.name == *name && it.addresses() == dependency.addresses()) {
+                if let Some(probe) = self.probes.get_mut(name) {
+                    *probe = Probe { state: ProbeState::default(), is_warming_up: true };
+                }
+                changed.push(name.clone());
+            }
+        }
+        changed
     }
 
     pub fn record(

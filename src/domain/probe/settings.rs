@@ -154,9 +154,12 @@ impl Dependency {
     }
 
     pub fn is_probed(&self) -> bool {
+        self.addresses().into_iter().any(Option::is_some)
+    }
+
+    /// Returns the value of each key that can hold the address.
+    pub fn addresses(&self) -> [&Option<String>; 5] {
         [&self.http, &self.tcp, &self.redis, &self.postgres, &self.kafka]
-            .into_iter()
-            .any(Option::is_some)
     }
 
     pub fn address(&self) -> Result<Address, Invalid> {

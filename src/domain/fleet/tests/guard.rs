@@ -165,6 +165,21 @@ fn whatever_makes_a_rule_stop_services_is_guarded() {
 }
 
 #[test]
+fn a_wrong_address_of_a_dependency_is_guarded_and_an_outage_at_a_right_one_is_not() {
+    let rule = WIDE.replace("gauges.errors.sum > 5", "dependencies.db.status == \"down\"");
+    let config = |port: u16| format!("{rule}[[dependency]]\nname = 'db'\ntcp = '127.0.0.1:{port}'");
+    let db = json!({"dependency": "db"});
+    for (first_answer, expected) in [("down", (0, true)), ("up", (20, false))] {
+        let mut fleet = running(&config(1), None);
+        fleet.probe_repeatedly(&db, "up", 2);
+        change(&mut fleet, &config(2));
+        fleet.probe_repeatedly(&db, first_answer, 1);
+        fleet.probe_repeatedly(&db, "down", 4);
+        assert_eq!(state(&fleet), expected, "{first_answer}");
+    }
+}
+
+#[test]
 fn neither_a_long_for_nor_a_freeze_nor_disabling_outlasts_the_guard() {
     let mut fleet = running("", Some(9));
     change(&mut fleet, &format!("{WIDE}for = '90s'"));
