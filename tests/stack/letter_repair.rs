@@ -60,6 +60,7 @@ fn letters_are_edited_exported_and_imported_without_a_loss_or_a_duplicate() {
     let fixed = file.lines().next().unwrap().replace("AP8K", "AP8L");
     assert_output(&with_file("import", &fixed), 3, &["line 1: ", "other content"]);
     assert_output(&weir.cli_line("letters discard shop bin"), 0, &[]);
+    weir.expect("/api/v1/letter?service=shop&id=bin", json!({"outcome": "discarded"}));
     let saved = format!("\u{feff}{fixed}\r\n\r\n{{\r\n{}", file.split_once('\n').unwrap().1);
     let phrases = ["line 3: ", "line 7: the export masked", "Imported 1 letter,", "already had 3"];
     assert_output(&with_file("import", &saved), 3, &phrases);

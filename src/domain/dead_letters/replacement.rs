@@ -34,7 +34,10 @@ pub fn link(store: &LetterStore, arrival: &mut Arrival) -> Result<Key, String> {
     let earlier = std::iter::successors(Some(key), |key| original_of(store, &store[*key]));
     match original.state {
         State::Settled(_, ending) => return Err(refusal(&format!("it is settled, as {ending}"))),
-        _ if original.history.last().is_some_and(|last| last.result.is_none()) => {
+        // A letter that was parked while its attempt was lost will never get that attempt's result.
+        State::Waiting(_) | State::Running(_)
+            if original.history.last().is_some_and(|last| last.result.is_none()) =>
+        {
             return Err(refusal("an attempt is under way, and may yet succeed"));
         }
         _ if arrival.letter.is_none() => {

@@ -140,20 +140,36 @@ pub async fn import(
 /// Produces imported letters, and finds out what became of each.
 async fn send(app: &App, letters: Vec<DeadLetter>) -> Result<Vec<ImportResult>, Problem> {
     let settings = app.settings()?;
-    let mut earlier = Vec::new();
-    for letter in &letters {
-        earlier.push(row(app, &letter.service, &letter.id).await?.map(|view| view.offset));
-    }
-    produce(app, Topic::DeadLetters, &letters).await?;
-
     let gives_way = |view: &LetterView| {
         (view.outcome == Some(Ending::Discarded) && view.replaced_by().is_none())
             || (view.outcome == Some(Ending::Returned) && view.attempts == 0)
             || view.cause == Some(ParkCause::TooLarge)
     };
+    let (mut checked, mut sent) = (Vec::new(), Vec::new());
+    for letter in &letters {
+        let known = row(app, &letter.service, &letter.id).await?;
+        let earlier = known.as_ref().map(|view| view.offset);
+        // A refused letter is not produced, or a discard of the known one could still let it in.
+        let refusal = known
+            .filter(|view| view.outcome.is_none() || !gives_way(view))
+            .map(|view| compare(letter.clone(), &view, &settings.letters))
+            .filter(|result| *result != ImportResult::Known);
+        if refusal.is_none() {
+            sent.push(letter.clone());
+        }
+        checked.push((earlier, refusal));
+    }
+    if !sent.is_empty() {
+        produce(app, Topic::DeadLetters, &sent).await?;
+    }
+
     let (deadline, mut counted) = (Instant::now() + TIMEOUT, BTreeSet::new());
     let mut results = Vec::new();
-    for (letter, earlier) in letters.into_iter().zip(earlier) {
+    for (letter, (earlier, refusal)) in letters.into_iter().zip(checked) {
+        if let Some(refusal) = refusal {
+            results.push(refusal);
+            continue;
+        }
         let view = loop {
             let view = row(app, &letter.service, &letter.id).await?;
             let view = view.filter(|view| Some(view.offset) != earlier || !gives_way(view));

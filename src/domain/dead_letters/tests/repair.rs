@@ -62,6 +62,34 @@ fn an_edit_is_rejected_during_an_attempt() {
 }
 
 #[test]
+fn a_letter_that_was_parked_after_a_lost_attempt_can_be_edited() {
+    let mut rig = Rig::new(
+        "mode = 'http'\ndeadline = '60s'\n[dead_letters.target.t]\nurl = 'http://127.0.0.1:9'",
+    );
+    rig.send([call("a", json!({}))]);
+    while rig.jobs.is_empty() {
+        rig.advance(100);
+    }
+    rig.service.paused = true;
+    rig.advance(100);
+    rig.report("a", 1, CallResult::lost());
+    rig.advance(65_000);
+    assert_eq!(rig.rows["a"]["cause"], "deadline");
+    rig.send([edit("a1", "a")]);
+    assert!(rig.rejected.is_empty(), "{:?}", rig.rejected);
+    assert_eq!(rig.rows["a"]["discarded"]["replacedBy"], "a1");
+}
+
+#[test]
+fn a_credential_in_the_reason_for_an_edit_is_masked() {
+    let mut rig = Rig::new("");
+    let replaces = json!({"id": "a", "reason": "it had password=sesame"});
+    rig.send([call("a", json!({})), call("a1", json!({"replaces": replaces}))]);
+    let shown = json!([rig.decisions, rig.outcomes, rig.rows]).to_string();
+    assert!(shown.contains("password=***") && !shown.contains("sesame"), "{shown}");
+}
+
+#[test]
 fn originals_and_their_payloads_are_kept_until_the_last_edit_is_forgotten() {
     let mut rig = Rig::new("[dead_letters]\nremember = '20s'");
     rig.service.paused = true;
