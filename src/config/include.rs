@@ -39,6 +39,9 @@ fn add_files(
     let paths = expand(folder, pattern)?;
     for path in &paths {
         let name = path.display();
+        if let Err(error) = path.try_exists() {
+            bail!("cannot read {name}: {error}");
+        }
         // Reading a pipe could block for ever.
         ensure!(path.is_file(), "{name} is missing, or is no regular file");
         if seen.insert(path.canonicalize()?) {
@@ -81,10 +84,8 @@ pub fn expand(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
         for parent in std::mem::take(&mut paths) {
             let entries = match Path::new(".").join(&parent).read_dir() {
                 Ok(entries) => entries,
-                Err(error) => match error.kind() {
-                    ErrorKind::NotFound | ErrorKind::NotADirectory => continue,
-                    _ => bail!("cannot read {}: {error}", parent.display()),
-                },
+                Err(error) if is_absence(&error) => continue,
+                Err(error) => bail!("cannot read {}: {error}", parent.display()),
             };
             for entry in entries {
                 let name = entry?.file_name();
@@ -94,10 +95,17 @@ pub fn expand(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
     }
     if pattern.contains(['*', '?']) {
         let is_toml = |path: &Path| path.extension().is_some_and(|it| it == "toml");
-        // A link that leads nowhere stays, so that it is an error and no file is dropped unnoticed.
-        let is_present = |path: &Path| !path.is_dir() && (path.exists() || path.is_symlink());
+        // A link that leads nowhere stays, and so does a path in a folder that Weir may not enter.
+        // Each is then an error, so no file is dropped unnoticed.
+        let is_present = |path: &Path| {
+            !path.is_dir() && !path.symlink_metadata().is_err_and(|it| is_absence(&it))
+        };
         paths.retain(|path| is_present(path) && (is_toml(path) || !pattern.ends_with('*')));
         paths.sort();
     }
     Ok(paths)
+}
+
+fn is_absence(error: &std::io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
 }

@@ -100,6 +100,16 @@ fn a_file_that_is_named_and_missing_is_an_error() {
 }
 
 #[test]
+fn a_folder_that_cannot_be_entered_is_an_error_and_one_without_the_file_is_none() {
+    let main = "include = ['teams/*/rules.toml']";
+    let folder = folder_with(&[("weir.toml", main), ("teams/a/notes", ""), ("teams/README", "")]);
+    assert_eq!(load(&folder).unwrap().includes[0].1, 0);
+    // A link to itself stops even root, as a missing permission stops other users.
+    symlink("b", folder.path().join("teams/b")).unwrap();
+    assert!(load(&folder).unwrap_err().contains("cannot read teams/b/rules.toml"));
+}
+
+#[test]
 fn a_secrets_path_is_relative_to_the_file_that_names_it() {
     let team = "[[alarms.receiver]]\nname = 'chat'\nurl = { file = 'secret' }\n\
                 [[service]]\nname = 's'\nlabels = { file = 'secret' }";
