@@ -103,8 +103,9 @@ async fn read_response(mut response: Response, secrets: &[&Secret]) -> CallResul
 /// `Bearer` stay readable. Error pages often quote the request, as in `Cannot POST /hooks/TOKEN`.
 fn mask_secrets(text: &str, secrets: &[&Secret]) -> String {
     const MIN_TOKEN_BYTES: usize = 12;
-    let parts =
-        secrets.iter().flat_map(|one| one.text().split(['/', '?', '&', '=', ':', '@', ' ']));
+    // A token in a receiver's template stands between quotes.
+    const SEPARATORS: [char; 8] = ['/', '?', '&', '=', ':', '@', ' ', '"'];
+    let parts = secrets.iter().flat_map(|one| one.text().split(SEPARATORS));
     let tokens = parts.filter(|part| part.len() >= MIN_TOKEN_BYTES);
     tokens.fold(text.to_owned(), |text, token| text.replace(token, "***"))
 }
@@ -122,6 +123,12 @@ fn retry_after_ms(text: &str, now: SystemTime) -> Option<u64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_answer_that_quotes_a_templates_token_is_masked() {
+        let template = Secret::Text(r#"{"key":"a-very-long-token","text":"{{ title }}"}"#.into());
+        assert_eq!(mask_secrets("bad key a-very-long-token", &[&template]), "bad key ***");
+    }
 
     #[test]
     fn retry_after_is_seconds_or_a_date() {

@@ -60,5 +60,5 @@ pub async fn call_receiver(
     let request =
         headers.into_iter().fold(request, |request, (name, value)| request.header(name, value));
     let secrets = receiver.headers.values().chain(&receiver.url).chain(&receiver.routing_key);
-    http::send(request, timeout, &Vec::from_iter(secrets)).await
+    http::send(request, timeout, &Vec::from_iter(secrets.chain(&receiver.template))).await
 }
