@@ -37,14 +37,18 @@ impl Outgoing<'_> {
         }
         let audience = Audience::Group(self.first.receivers.clone());
         let notification = self.notification(NotificationKind::Start, audience);
-        // Receivers of a destination group rely on this text. The message id is the time of firing.
+        // Receivers of a destination group rely on this text.
         let subject =
             |alert: &Alert| alert.service.as_deref().map(str::to_owned).or(alert.subject());
         let mut subjects = Vec::from_iter(self.alerts.iter().filter_map(subject));
         subjects.dedup();
         let subjects = abbreviate(&subjects.join(", "), TEXT_BYTES / 2);
         let text = format!("{subjects}: {}", notification.condition);
-        self.effect(&self.first.alert.since.to_string(), &text, notification)
+        // The message id of a rule for one service is the time of firing. Another rule can have
+        // several incidents with one time and text, and the later ones would count as duplicates.
+        let Alert { since, incident, .. } = &self.first.alert;
+        let message_id = if self.first.is_immediate { since.to_string() } else { incident.clone() };
+        self.effect(&message_id, &text, notification)
     }
 
     pub fn to_receiver(&self, name: &ReceiverName, kind: NotificationKind) -> Effect {

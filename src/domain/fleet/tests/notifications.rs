@@ -177,6 +177,19 @@ fn a_destination_group_gets_its_alarm_at_once_and_only_other_formats_get_the_end
 }
 
 #[test]
+fn a_second_start_of_one_firing_is_no_duplicate_at_a_destination_group() {
+    let to_group = config("action = 'alert'\ndestination_group = 'fire'");
+    let mut fleet = failing(&to_group, 4_000);
+    for text in [config("action = 'alert'"), to_group] {
+        fleet.configure(&text);
+        fleet.run(5_000);
+    }
+    fleet.notifications.retain(|own| own.notification.kind == NotificationKind::Start);
+    let [first, second] = &fleet.notifications[..] else { panic!("{:?}", fleet.notifications) };
+    assert_ne!(first.alarm.message_id, second.alarm.message_id);
+}
+
+#[test]
 fn weirs_own_alerts_start_and_end_too() {
     let own =
         "[notifications]\nreceivers = ['chat']\n[fleet]\napply_within = '2s'\nlong_pause = '20s'";
