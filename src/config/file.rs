@@ -76,13 +76,13 @@ pub struct File {
     /// client.
     #[cfg_attr(test, schema(value_type = Vec<KnownService>))]
     pub service: Vec<Spanned<KnownService>>,
-    /// A rule, which pauses, scales or alerts while a condition is true.
+    /// A rule, which pauses, scales, throttles or alerts while a condition is true.
     #[cfg_attr(test, schema(value_type = Vec<Rule>))]
     pub rule: Vec<Spanned<Rule>>,
     /// An autoscaler, which sets the number of consumers of one queue.
     #[cfg_attr(test, schema(value_type = Vec<Autoscale>))]
     pub autoscale: Vec<Spanned<Autoscale>>,
-    /// A schedule, which pauses, scales or mutes at set times, as for maintenance.
+    /// A schedule, which pauses, scales, throttles or mutes at set times, as for maintenance.
     #[cfg_attr(test, schema(value_type = Vec<Schedule>))]
     pub schedule: Vec<Spanned<Schedule>>,
     /// How failed calls and records are kept and retried.

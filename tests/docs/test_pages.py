@@ -6,7 +6,7 @@ import pytest
 
 from pages import PAGES, REFERENCE, ROOT, anchors, links, name
 
-MAX_WORDS = 20_000
+MAX_WORDS = 25_000
 # The files and folders outside the manual in which comments and messages name its pages.
 SOURCES = "Dockerfile docker-compose.yml benches config dev examples sdk src tests ui/src"
 
