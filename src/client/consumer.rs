@@ -171,8 +171,16 @@ impl<'a> PollLoop<'a> {
     fn run_through_buffer(&mut self) -> KafkaResult<()> {
         let mut wait = if self.paused { MAX_POLL_INTERVAL } else { self.handle_buffered() };
         self.end_busy_period();
-        // After a throttle, one poll keeps the consumer in its group and lets the buffer drain.
-        let polls = if self.handle.is_throttled() { MAX_BUFFERED_POLLS } else { 1 };
+        let polls = if self.handle.is_throttled() {
+            MAX_BUFFERED_POLLS
+        } else if self.assignment.with_buffer(|buffer, _| buffer.is_empty()) {
+            // Another poll into the buffer would keep it in use for as long as there is a backlog.
+            wait = Duration::ZERO;
+            0
+        } else {
+            // After a throttle, one poll keeps the consumer in its group and lets the buffer drain.
+            1
+        };
         for _ in 0..polls {
             match self.consumer.poll(Duration::ZERO) {
                 Some(Ok(record)) => {

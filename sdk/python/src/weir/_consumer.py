@@ -160,9 +160,15 @@ class _PollLoop:
         """Handles the buffered records that the throttle allows, and polls more into the buffer."""
         assignment = self._assignment
         timeout = _IDLE_POLL_TIMEOUT if assignment.paused else self._handle_buffered()
-        # After a throttle, one record keeps the consumer in its group and lets the buffer drain.
-        count = 1 if self._member.pool.bucket is None else _MAX_BATCH_SIZE
-        assignment.add_to_buffer(self._records(self._poll(count, timeout)))
+        if self._member.pool.bucket is not None:
+            polled = self._poll(_MAX_BATCH_SIZE, timeout)
+        elif assignment.buffer:
+            # After a throttle, this keeps the consumer in its group and lets the buffer drain.
+            polled = self._poll(1, timeout)
+        else:
+            # Another record in the buffer would keep it in use for as long as there is a backlog.
+            polled = []
+        assignment.add_to_buffer(self._records(polled))
 
     def _handle_buffered(self) -> float:
         """Handles buffered records for a short while, and returns how long a poll may then wait."""
