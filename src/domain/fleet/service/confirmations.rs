@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::control_change::ControlChange;
+use super::control_change::{ControlChange, StoppedQueues};
 use super::evidence::{Evidence, Scope};
 use super::instance::Instance;
 use super::membership::Membership;
@@ -103,6 +103,12 @@ impl PendingCommand {
         }
     }
 
+    /// Returns whether the command is about a total that a skip or a seek keeps at 0 for now.
+    fn waits_for_any(&self, stopped: &StoppedQueues) -> bool {
+        self.scope().totals
+            && stopped.keys().any(|queue| self.queue.as_ref().is_none_or(|own| own == queue))
+    }
+
     /// Returns a decision that says what became of this command.
     fn follow_up(
         &self,
@@ -172,11 +178,13 @@ pub struct Confirmations {
     /// The generation and the time of the last record that instances must confirm, if later ones
     /// have only adjusted a throttle.
     last_command: Option<(u64, Millis)>,
+    /// A command about the total of one of these queues is neither applied nor late.
+    stopped: StoppedQueues,
 }
 
 impl Confirmations {
     pub fn restore(pending: Vec<PendingCommand>) -> Self {
-        Self { pending, last_command: None }
+        Self { pending, ..Self::default() }
     }
 
     pub fn pending(&self) -> &[PendingCommand] {
@@ -193,6 +201,15 @@ impl Confirmations {
     /// for not having applied it.
     pub fn pass_over_next_record(&mut self, current: &Control) {
         self.last_command.get_or_insert((current.generation, current.issued_at));
+    }
+
+    /// Replaces the queues that skips and seeks have stopped, and returns the former ones. The time
+    /// of a command that has waited for a stop runs from the stop's end.
+    pub fn replace_stopped(&mut self, stopped: StoppedQueues, now: Millis) -> StoppedQueues {
+        for pending in self.pending.iter_mut().filter(|it| it.waits_for_any(&self.stopped)) {
+            pending.at = now;
+        }
+        std::mem::replace(&mut self.stopped, stopped)
     }
 
     fn push(&mut self, command: PendingCommand) {
@@ -238,6 +255,7 @@ impl Confirmations {
         for pending in &self.pending {
             let scope = pending.scope();
             let is_applied = pending.generation <= reached
+                && !pending.waits_for_any(&self.stopped)
                 && *checked_scopes.entry(scope).or_insert_with(|| {
                     evidence.check_queues(scope).next().is_none()
                         && (instances.clone()).all(|(id, instance)| {
@@ -295,6 +313,7 @@ impl Confirmations {
             let pending = &self.pending[index];
             if !pending.overdue
                 && is_late(pending.at)
+                && !pending.waits_for_any(&self.stopped)
                 && let Some(decision) = pending.overdue_decision(evidence, is_late, settings, now)
             {
                 self.pending.iter_mut().for_each(|other| other.late.clear());

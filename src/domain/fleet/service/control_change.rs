@@ -11,6 +11,10 @@ use crate::events::{
     Control, Decision, DecisionKind, DecisionSource, InstanceId, QueueControl, QueueName,
 };
 
+/// The queues that a skip or a seek keeps at a total of 0, each with the total that it has without
+/// that stop.
+pub type StoppedQueues = BTreeMap<QueueName, Option<u32>>;
+
 pub struct ControlChange {
     pub before: Control,
     pub after: Control,
@@ -36,6 +40,20 @@ impl ControlChange {
             None => change.before.command.clone(),
         };
         change
+    }
+
+    /// Returns the change with the totals that it would have without the stops of skips and seeks,
+    /// or `None` if neither record has such a stop.
+    pub fn without_stops(&self, before: &StoppedQueues, after: &StoppedQueues) -> Option<Self> {
+        let lift = |control: &Control, stopped: &StoppedQueues| {
+            let mut control = control.clone();
+            for (name, queue) in &mut control.queues {
+                queue.consumers = stopped.get(name).copied().unwrap_or(queue.consumers);
+            }
+            control
+        };
+        (!before.is_empty() || !after.is_empty())
+            .then(|| Self { before: lift(&self.before, before), after: lift(&self.after, after) })
     }
 
     /// Returns whether the records differ, ignoring the queues that nothing pauses, scales,

@@ -101,7 +101,7 @@ impl Service {
         now: Millis,
     ) -> Self {
         let desired = DesiredState::new(record.control.map(Cow::into_owned));
-        Self {
+        let mut service = Self {
             membership: Membership::restore(name.clone(), record.status, instances, now),
             name,
             metadata: Metadata::restore(
@@ -129,7 +129,10 @@ impl Service {
             // that number.
             has_new_queue: desired.lacks_unlisted_share(),
             desired,
-        }
+        };
+        let stopped = service.precedence().stopped_queues();
+        service.confirmations.replace_stopped(stopped, now);
+        service
     }
 
     /// Returns the service's stored form. In it, `listed` says whether the config file lists the

@@ -9,6 +9,8 @@ use crate::events::{Control, DecisionSource, QueueName};
 pub struct DesiredState {
     /// The record in force, or `None` if the service has never had one.
     control: Option<Control>,
+    /// How many of the latest records have only adjusted a throttle.
+    adjustments: u64,
 }
 
 /// Returns whether the record tells the queue to consume nothing, by a pause or by a total of 0.
@@ -24,7 +26,18 @@ pub fn source_for<'a>(control: &'a Control, queue: &QueueName) -> Option<&'a Dec
 
 impl DesiredState {
     pub fn new(control: Option<Control>) -> Self {
-        Self { control }
+        Self { control, adjustments: 0 }
+    }
+
+    /// Takes the next record, which only adjusts a throttle.
+    pub fn adjust(&mut self, control: Control) {
+        self.control = Some(control);
+        self.adjustments += 1;
+    }
+
+    /// Returns the earliest generation that is known to have the pauses and totals in force.
+    pub fn command_generation(&self) -> u64 {
+        self.generation() - self.adjustments
     }
 
     pub fn control(&self) -> Option<&Control> {

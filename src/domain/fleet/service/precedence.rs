@@ -24,6 +24,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::autoscalers::{Autoscalers, SLOW_START};
+use super::control_change::StoppedQueues;
 use super::desired::DesiredState;
 use super::membership::Membership;
 use super::metadata::Metadata;
@@ -170,6 +171,11 @@ impl<'a> Precedence<'a> {
     /// Returns the total that the queue has once no skip or seek stops it.
     pub fn total_after_move(self, queue: &'a QueueName) -> Option<u32> {
         self.lasting_total(queue).map(|(total, _)| total)
+    }
+
+    pub fn stopped_queues(self) -> StoppedQueues {
+        let stopped = self.metadata.queues().keys().filter(|it| self.stop_for_move(it).is_some());
+        stopped.map(|name| (name.clone(), self.total_after_move(name))).collect()
     }
 
     fn lasting_total(self, queue: &'a QueueName) -> Option<(u32, Cause<'a>)> {

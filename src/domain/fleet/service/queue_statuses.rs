@@ -142,6 +142,8 @@ fn still_consumes(
         Some((None, Some(_))) if !desired.pauses(queue) => Some(true),
         None if !instance.names_queue(queue) => None,
         // A minimal client reports only which control record it has applied.
-        _ => (heartbeat.generation == Some(desired.generation())).then_some(false),
+        _ => (desired.command_generation()..=desired.generation())
+            .contains(&heartbeat.generation?)
+            .then_some(false),
     }
 }

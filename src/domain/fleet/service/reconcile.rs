@@ -85,14 +85,21 @@ impl Service {
         // This marks the service's own state, not its control record, as needing to be stored.
         self.record_changed = true;
         let change = self.next_change(now);
-        if change.needs_publishing() {
+        // The stop for a skip or a seek undoes no command, and hides none that comes during it.
+        let stopped = self.precedence().stopped_queues();
+        let stopped_before = self.confirmations.replace_stopped(stopped.clone(), now);
+        let lasting = change.without_stops(&stopped_before, &stopped);
+        let is_published = change.needs_publishing();
+        if is_published {
             let control = Some(change.after.clone());
             self.desired = DesiredState::new(control.clone());
             effects.push(Effect::PublishControl { service: self.name.clone(), control });
-            // Forget that resumed queues had stopped committing, and publish `superseded` for the
-            // unconfirmed commands that this record undoes.
+            // Forget that resumed queues had stopped committing.
             self.commits.reset_resumed(&change, now);
-            self.confirmations.supersede(&change, now, effects);
+        }
+        if is_published || lasting.is_some() {
+            // Publish `superseded` for the unconfirmed commands that the change undoes.
+            self.confirmations.supersede(lasting.as_ref().unwrap_or(&change), now, effects);
         }
         for decision in decisions {
             let decision = self.stamp(decision, now);
@@ -105,7 +112,11 @@ impl Service {
                 | DecisionKind::Unfreeze
                 | DecisionKind::DisableRule
                 | DecisionKind::EnableRule => decision,
-                _ => self.record_outcome(decision, &change),
+                _ => {
+                    let queue = decision.queue.as_ref();
+                    let own = lasting.as_ref().filter(|it| it.command(queue).is_some());
+                    self.record_outcome(decision, own.unwrap_or(&change))
+                }
             }));
         }
         self.resume_queue_statuses(now, effects);

@@ -13,8 +13,9 @@ use crate::events::{DependencyName, Millis, QueueName};
 const JUDGE_AFTER: Millis = 15_000;
 /// It is also judged over at least this many allowed records.
 const JUDGE_AFTER_RECORDS: f64 = 10.0;
-/// A queue that commits less than this part of its rate is held back by something else.
-const SLOWER: f64 = 0.6;
+/// A queue that commits less than this part of its rate is held back by something else. A budget
+/// leaves a slow queue a share of which it uses about two thirds, so this has to be more than that.
+const SLOWER: f64 = 0.75;
 
 /// A queue's part of a dependency's budget.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

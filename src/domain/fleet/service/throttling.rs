@@ -8,7 +8,6 @@
 use std::collections::BTreeMap;
 
 use super::coordinator::Service;
-use super::desired::DesiredState;
 use super::partition_rates::{self, json_bytes, resplit};
 use super::throttles::{BudgetShare, Speed};
 use crate::domain::fleet::effect::Effect;
@@ -137,10 +136,10 @@ impl Service {
     fn publish_quietly(&mut self, control: Control, now: Millis, effects: &mut Vec<Effect>) {
         let Some(before) = self.desired.control() else { return };
         self.confirmations.pass_over_next_record(before);
-        let control =
-            Some(Control { generation: before.generation + 1, issued_at: now, ..control });
-        (self.desired, self.record_changed) = (DesiredState::new(control.clone()), true);
-        effects.push(Effect::PublishControl { service: self.name.clone(), control });
+        let control = Control { generation: before.generation + 1, issued_at: now, ..control };
+        self.desired.adjust(control.clone());
+        self.record_changed = true;
+        effects.push(Effect::PublishControl { service: self.name.clone(), control: Some(control) });
     }
 
     /// Returns the lag of each partition that a queue reads.

@@ -261,6 +261,37 @@ fn the_stop_outranks_all_else_and_leaves_it_as_it_was() {
 }
 
 #[test]
+fn a_scale_is_neither_undone_nor_confirmed_by_the_stop() {
+    let scale = |id: &str, total: u32| json!({"command": "scale", "queue": "a", "consumers": total, "id": id});
+    let obey = |fleet: &mut TestFleet, share: u32| {
+        let generation = fleet.control()["generation"].clone();
+        for id in ["one", "two"] {
+            fleet.set_field(id, "queues", json!([{"name": "a", "consumers": share}]));
+            fleet.set_field(id, "generation", generation.clone());
+        }
+    };
+    let mut scene = Scene::new("fleet.apply_within = '10s'");
+    scene.obeys = false;
+    scene.fleet.send_override(scale("first", 2));
+    scene.start(seek("latest"), MoveStep::Stopping);
+    obey(&mut scene.fleet, 0);
+    scene.fleet.take_over(1_000);
+    scene.run(30_000);
+    assert_eq!(scene.state("first"), "pending");
+
+    let answer = scene.fleet.send_override(scale("second", 4));
+    assert_has(&answer, json!({"changed": true, "consumers": 4}));
+    assert_eq!(scene.state("first"), "superseded");
+    scene.run(15_000);
+    scene.obeys = true;
+    scene.run(2_000);
+    scene.assert_ended([100; 3]);
+    assert_eq!(scene.state("second"), "pending");
+    obey(&mut scene.fleet, 2);
+    assert_eq!(scene.state("second"), "applied");
+}
+
+#[test]
 fn the_autoscaler_holds_and_keeps_its_replicas() {
     let mut scene = Scene::new("[[autoscale]]\nservice = 'orders'\nqueue = 'a'\nmin = 0");
     scene.fleet.send_override(json!({"command": "scale", "queue": "a", "consumers": 3}));

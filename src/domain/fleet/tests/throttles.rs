@@ -167,6 +167,8 @@ fn shares_follow_demand_quietly_and_survive_a_takeover() {
     assert_eq!(fleet.control()["queues"]["a"]["partitionRates"]["u"], Value::Null);
     assert_eq!((fleet.controls.len(), fleet.decisions.len()), (2, decisions));
     assert_eq!(fleet.view()["control"], "applied");
+    let desired = fleet.service().desired();
+    assert_eq!((desired.command_generation(), desired.generation()), (1, 2));
 
     fleet.take_over(1_000);
     fleet.run(2_000);
@@ -198,6 +200,14 @@ fn a_queue_stalls_only_when_it_is_slower_than_its_throttle_explains() {
     assert_ne!(fleet.view()["queues"][0]["status"], "stalled");
     poll(&mut fleet, 15, all_on(3, 0));
     assert_eq!(fleet.view()["queues"][0]["status"], "stalled");
+    assert_eq!(fleet.view()["queues"][0]["throttle"]["limiting"], false);
+}
+
+#[test]
+fn a_throttle_is_not_limiting_for_a_queue_that_uses_two_thirds_of_it() {
+    let mut fleet = orders("");
+    throttle(&mut fleet, 60.0);
+    poll(&mut fleet, 20, all_on(3, 40));
     assert_eq!(fleet.view()["queues"][0]["throttle"]["limiting"], false);
 }
 
