@@ -102,7 +102,7 @@ fn each_error_names_its_line() {
         (format!("\n{RULE}"), 2, "missing field `when`"),
         (format!("{rule}{rule}"), 6, "the rule name \"r\" is taken"),
         (rule.replace("'r'", "'mine'"), 1, "the rule name \"mine\" is taken"),
-        (rule.replace("pause", "halt"), 4, "expected pause, scale, alert"),
+        (rule.replace("pause", "halt"), 4, "expected pause, scale, throttle, alert"),
         (rule.replace("pause", "scale"), 1, "needs consumers"),
         (format!("{rule}consumers = 2"), 1, "consumers goes with"),
         (format!("{rule}try_for = '1s'"), 1, "try_for needs try_after"),

@@ -24,6 +24,7 @@ fn inputs() -> Vec<(&'static str, Value)> {
     let letter = |unwanted: [&str; 2]| {
         let mut letter = all["dead-letter"].clone();
         letter["request"]["bodyBase64"] = Value::Null;
+        letter["imported"]["masked"] = json!([]);
         unwanted.into_iter().for_each(|field| letter[field] = Value::Null);
         ("dead-letter", letter)
     };
