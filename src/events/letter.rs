@@ -102,6 +102,10 @@ pub struct DeadLetter {
     /// Set on a letter that an operator imports.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub imported: Option<Imported>,
+    /// Set by Weir if the sender's token is limited to services that were not known to consume the
+    /// record's topic. Weir never writes such a record to that topic.
+    #[serde(default, deserialize_with = "lenient::flag", skip_serializing_if = "Option::is_none")]
+    pub unproven_topic: Option<bool>,
     /// The HTTP call.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub request: Option<Request>,
@@ -250,6 +254,7 @@ impl DeadLetter {
             returned: None,
             replaces: None,
             imported: None,
+            unproven_topic: None,
             request: None,
             record: None,
             payload: None,

@@ -225,6 +225,10 @@ pub struct Override {
     /// letters that the dry run counted, less any that have changed since.
     #[serde(default, deserialize_with = "selection", skip_serializing_if = "Option::is_none")]
     pub selection: Option<String>,
+    /// Set by Weir if the sender's token is limited to some services. A seek then keeps to topics on
+    /// which its group has a commit, and a service's clear leaves the moves of shared groups alone.
+    #[serde(default, deserialize_with = "lenient::flag", skip_serializing_if = "Option::is_none")]
+    pub limited: Option<bool>,
     /// How long the override lasts, counted from when the broker appended it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ttl: Option<Span>,
@@ -285,6 +289,7 @@ impl Override {
             rate: None,
             dry_run: None,
             selection: None,
+            limited: None,
             ttl: None,
             reason: None,
             by: None,
@@ -305,6 +310,11 @@ impl Override {
     /// Returns whether `direct` is set and true.
     pub(crate) fn is_direct(&self) -> bool {
         self.direct == Some(true)
+    }
+
+    /// Returns whether `limited` is set and true.
+    pub(crate) fn is_limited(&self) -> bool {
+        self.limited == Some(true)
     }
 
     /// Returns whether `overflow` is set and true.

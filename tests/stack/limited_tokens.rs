@@ -140,6 +140,24 @@ fn a_limited_token_sees_and_acts_on_its_own_services_and_groups_alone() {
     );
     assert_eq!(post(OWN_SERVICE, "dead-letters", imported("billing-us")).code, 403);
 
+    // No sender can take the mark off a record whose topic its groups have no commit on.
+    wait_until("the commit", || get(TEAM, &format!("groups/{own}")).text.contains(&topic));
+    for (token, to, service, id, topic, is_marked) in [
+        (TEAM, "dead-letters", "billing-eu", "own", topic.as_str(), false),
+        (TEAM, "dead-letters", "billing-eu", "posted", "theirs", true),
+        (TEAM, "letters/import", "billing-eu", "imported", "theirs", true),
+        (OWN_SERVICE, "dead-letters", "billing-us", "covered", "theirs", true),
+        (OPERATOR, "dead-letters", "billing-eu", "trusted", "theirs", false),
+    ] {
+        let letter = json!({"service": service, "id": id, "returned": true, "unprovenTopic": false,
+            "record": {"topic": topic}});
+        assert!(post(token, to, json!([letter])).code < 300, "{id}");
+        let export = || get(TEAM, &format!("letter/export?service={service}&id={id}"));
+        wait_until(id, || export().code == 200);
+        let text = export().text.replace('\\', "");
+        assert_eq!(text.contains("\"unprovenTopic\":true"), is_marked, "{text}");
+    }
+
     let mut claim = registration("billing-topic", &unique("new"));
     claim["queues"][0]["topics"] = json!(["foreign-topic"]);
     assert_eq!(post(TEAM, "registrations", claim).code, 202);

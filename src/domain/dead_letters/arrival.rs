@@ -113,6 +113,7 @@ impl Arrival {
             auth: letter.auth,
             policy: letter.policy.clone(),
             topic: record.and_then(|record| record.topic.clone()),
+            unproven_topic: letter.unproven_topic == Some(true),
             group: record.and_then(|record| record.group.clone()),
             adopted: from.is_none() || imported.is_some_and(|it| it.adopted == Some(true)),
             skipped: record.is_some() && letter.exception.as_deref() == Some(DeadLetter::SKIPPED),

@@ -86,6 +86,12 @@ pub fn dispatcher_call(
             letter.target.ok_or_else(|| Invalid::new("mode http needs a letter with a target"))?;
         return Ok(Call::Http { target, request });
     }
+    if letter.unproven_topic == Some(true) && policy.topic.is_none() {
+        return Err(Invalid::new(
+            "the token that sent the letter was not known to consume the record's topic, so Weir \
+             does not write there (unprovenTopic)",
+        ));
+    }
     // If the broker refuses a large record, it is sent again with only this many headers, which are
     // its original ones.
     let own_headers = letter.record.as_ref().filter(|it| is_large(it)).map(|it| it.headers.len());

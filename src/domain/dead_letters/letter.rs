@@ -117,6 +117,9 @@ pub struct Kind {
     /// The topic from which the failed record was read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub topic: Option<String>,
+    /// Whether Weir may not write to `topic`, since the letter's sender was not known to consume it.
+    #[serde(rename = "unprovenTopic", default, skip_serializing_if = "std::ops::Not::not")]
+    pub unproven_topic: bool,
     /// The consumer group in which the record failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub group: Option<String>,
@@ -339,6 +342,11 @@ impl Kind {
         !(self.has_record || self.adopted || self.topic.is_some() || self.group.is_some())
     }
 
+    /// Returns the record's topic, if Weir may write the record back to it.
+    pub fn writable_topic(&self) -> Option<&String> {
+        self.topic.as_ref().filter(|_| !self.unproven_topic)
+    }
+
     /// Returns whether the service itself has sent the letter, and so expects to retry it.
     pub fn is_handed_over(&self) -> bool {
         !self.adopted && !self.skipped
@@ -354,6 +362,7 @@ impl Kind {
             auth: Auth::default(),
             policy: None,
             topic: None,
+            unproven_topic: false,
             group: None,
             adopted: false,
             skipped: false,

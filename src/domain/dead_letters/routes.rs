@@ -31,7 +31,7 @@ impl Destination {
         if kind.has_caller() {
             return None;
         }
-        let has_topic = kind.topic.is_some() || policy.topic.is_some();
+        let has_topic = kind.writable_topic().is_some() || policy.topic.is_some();
         let queue = find_queue(kind, consumers);
         let why = match queue {
             _ if to_topic && has_topic => "the replay asks for that",

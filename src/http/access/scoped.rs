@@ -2,6 +2,7 @@
 //! groups that only they have. A route takes the [`Scope`] as an argument.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
@@ -9,9 +10,12 @@ use axum::http::request::Parts;
 use crate::api::scope::Scope;
 use crate::api::view::Table;
 use crate::config::Caller;
-use crate::events::{GroupLag, GroupName, Override, Registration};
+use crate::events::{DeadLetter, GroupLag, GroupName, Override, Registration};
 use crate::http::app::App;
 use crate::http::problem::Problem;
+
+/// How long a letter waits for Redis to say which topics its sender consumes.
+const PROOF_TIMEOUT: Duration = Duration::from_secs(1);
 
 impl<S: Send + Sync> FromRequestParts<S> for Scope {
     type Rejection = Problem;
@@ -74,6 +78,35 @@ pub async fn check_moves(app: &App, scope: &Scope, requests: &[Override]) -> Res
         }
     }
     Ok(())
+}
+
+/// Sets `unprovenTopic` on each letter whose record names a topic on which no group of a limited
+/// scope is known to have a commit. A replay would otherwise write there with Weir's rights.
+///
+/// Such a letter is not refused, since a valid one may come before its group's first commit, or
+/// while Redis is away.
+pub async fn mark_unproven_topics(app: &App, scope: &Scope, letters: &mut [DeadLetter]) {
+    if !scope.is_limited() || letters.iter().all(|letter| letter.record.is_none()) {
+        return;
+    }
+    let proven = tokio::time::timeout(PROOF_TIMEOUT, committed_topics(app, scope)).await;
+    let proven = proven.ok().and_then(Result::ok).unwrap_or_default();
+    for letter in letters {
+        let topic = letter.record.as_ref().and_then(|record| record.topic.as_ref());
+        if topic.is_some_and(|topic| !proven.contains(topic)) {
+            letter.unproven_topic = Some(true);
+        }
+    }
+}
+
+/// Returns the topics on which the groups of a limited scope have a commit.
+async fn committed_topics(app: &App, scope: &Scope) -> Result<BTreeSet<String>, Problem> {
+    let own = groups(app, scope).await?.unwrap_or_default();
+    let names = Vec::from_iter(own.iter().map(ToString::to_string));
+    let found = app.store.many(Table::Groups, names).await?.into_iter().flatten();
+    let lags = found.filter_map(|json| serde_json::from_str::<GroupLag>(&json).ok());
+    let partitions = lags.flat_map(|lag| lag.partitions);
+    Ok(partitions.filter(|one| one.committed.is_some()).map(|one| one.topic).collect())
 }
 
 /// Drops a queue's `topics` if they include one that the scope's services are not known to consume.

@@ -22,7 +22,7 @@ use crate::events::limits::{self, LETTER_RECORD_BYTES};
 use crate::events::{
     DeadLetter, Ending, Invalid, LetterState, Replaces, Topic, parse_event_within,
 };
-use crate::http::access::scoped::check_service;
+use crate::http::access::scoped::{check_service, mark_unproven_topics};
 use crate::http::app::{App, AppState};
 use crate::http::problem::Problem;
 use crate::http::upload::Body;
@@ -63,7 +63,8 @@ pub async fn edit(
     }
     let new_key = new_key.unwrap_or(!is_in_doubt(&original, view.attempts, &view.history));
     let replaces = Replaces { id: name.id.clone(), by: body.caller.name.clone().or(by), reason };
-    let letter = edited(&original, new, new_key, replaces)?;
+    let mut letter = edited(&original, new, new_key, replaces)?;
+    mark_unproven_topics(&app, &body.caller.scope, std::slice::from_mut(&mut letter)).await;
     let max_bytes = app.settings()?.letters.max_bytes.get() as usize;
     limits::at_most("bytes in the edited letter", to_json(&letter).len(), max_bytes)?;
     if view.outcome.is_none() {
@@ -130,6 +131,7 @@ pub async fn import(
         }
     }
     if !letters.is_empty() {
+        mark_unproven_topics(&app, &body.caller.scope, &mut letters).await;
         for (index, result) in indexes.into_iter().zip(send(&app, letters).await?) {
             results[index] = result;
         }

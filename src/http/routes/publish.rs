@@ -17,11 +17,13 @@ use crate::domain::delivery::LetterSettings;
 use crate::domain::machine::{Position, to_json};
 use crate::events::limits::{LETTER_BYTES, LETTER_RECORD_BYTES, RECORD_BYTES};
 use crate::events::{
-    Alarm, AttemptResult, DeadLetter, Heartbeat, Labels, Metric, Override, Registration, Topic,
-    parse_event,
+    Alarm, AttemptResult, Command, DeadLetter, Heartbeat, Labels, Metric, Override, Registration,
+    Topic, parse_event,
 };
 use crate::http::access::permissions::Permission;
-use crate::http::access::scoped::{check_claims, check_moves, drop_unproven_topics};
+use crate::http::access::scoped::{
+    check_claims, check_moves, drop_unproven_topics, mark_unproven_topics,
+};
 use crate::http::app::{App, AppState};
 use crate::http::problem::Problem;
 use crate::http::upload::Body;
@@ -90,8 +92,10 @@ pub async fn dead_letters(
         }
         let settings = &settings?.letters;
         letters.iter_mut().for_each(|letter| letter.strip_credentials(&settings.strip_headers));
+        let runtime = tokio::runtime::Handle::current();
+        runtime.block_on(mark_unproven_topics(&node, &body.caller.team, &mut letters));
         let labels = node.policy_labels(letters.iter().map(|letter| &letter.service).collect());
-        let labels = tokio::runtime::Handle::current().block_on(labels);
+        let labels = runtime.block_on(labels);
         let receipts = letters
             .iter()
             .map(|one| receipt(one.clone(), labels.get(&one.service), settings))
@@ -171,6 +175,12 @@ pub async fn alarms(
 pub async fn overrides(State(app): AppState, body: Body) -> Result<StatusCode, Problem> {
     let mut overrides = body.events(parse_event::<Override>)?;
     check_moves(&app, &body.caller.scope, &overrides).await?;
+    for one in overrides.iter_mut().filter(|_| body.caller.scope.is_limited()) {
+        // A direct resume calls off skips and seeks, as a clear does.
+        if matches!(one.command, Command::Seek | Command::Clear) || one.is_direct() {
+            one.limited = Some(true);
+        }
+    }
     // The token's name replaces `by`, so that nobody can send an override in another's name.
     overrides.iter_mut().for_each(|one| one.by = body.caller.name.clone().or(one.by.take()));
     produce(&app, Topic::Overrides, &overrides).await

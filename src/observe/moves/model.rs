@@ -16,6 +16,7 @@ const EPOCH: Millis = 1_767_225_600_000;
 #[derive(Default)]
 pub struct Model {
     pub members: usize,
+    pub assigned_topics: Vec<String>,
     pub commits: BTreeMap<Partition, Commit>,
     /// The offsets that each partition holds.
     pub log: Range<i64>,
@@ -48,7 +49,8 @@ impl Model {
 impl Broker for RefCell<Model> {
     fn group(&self, group: &str) -> Result<GroupState, Obstacle> {
         let members = (0..self.borrow().members).map(|number| format!("app-{number}")).collect();
-        Ok(GroupState { exists: group == "g", members, assigned_topics: Vec::new() })
+        let assigned_topics = self.borrow().assigned_topics.clone();
+        Ok(GroupState { exists: group == "g", members, assigned_topics })
     }
 
     fn commits(&self, group: &str, _: bool) -> Result<BTreeMap<Partition, Commit>, Obstacle> {

@@ -56,9 +56,11 @@ fn select(
     commits: &BTreeMap<Partition, Commit>,
     broker: &impl Broker,
 ) -> Result<Vec<Partition>, Obstacle> {
+    // Kafka lets a member assign itself any topic, so an assignment gives a limited token no right.
+    let assigned = group.assigned_topics.iter().filter(|_| !job.request.is_limited());
     // The members are gone by the second step, and the first step's result stands in for them.
     let consumed: BTreeSet<&String> = (commits.keys().map(|(topic, _)| topic))
-        .chain(&group.assigned_topics)
+        .chain(assigned)
         .chain(job.changes.iter().map(|change| &change.topic))
         .collect();
     let wanted: Vec<(&String, Option<i32>)> = match (&job.request.offsets, &job.request.topic) {
@@ -89,6 +91,9 @@ fn select(
     }
     let bytes: usize = partitions.iter().map(|(topic, _)| topic.len() + PARTITION_BYTES).sum();
     match partitions.len() {
+        0 if job.request.is_limited() => {
+            Err(Permanent("the group has no commit, which a token with services needs".into()))
+        }
         0 => Err(Permanent("the group has no commit, so name a topic".into())),
         count if bytes > MAX_LIST_BYTES => Err(Permanent(format!(
             "{count} partitions are too many for one seek: move them by topic, or by offsets"

@@ -212,7 +212,7 @@ impl<'a> Selector<'a> {
     fn add_replay_topic(&self, kind: &Kind, topics: &mut ReplayTopics) {
         let policy = self.store.policy(kind);
         if policy.mode == RetryMode::Topic
-            && let Some(topic) = policy.topic.as_ref().or(kind.topic.as_ref())
+            && let Some(topic) = policy.topic.as_ref().or(kind.writable_topic())
         {
             topics.entry(topic.clone()).or_default().insert(kind.group.clone());
         }

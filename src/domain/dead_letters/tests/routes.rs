@@ -98,6 +98,32 @@ fn a_record_goes_the_way_that_its_dry_run_says() {
 }
 
 #[test]
+fn a_record_never_goes_to_a_topic_that_its_sender_was_not_known_to_consume() {
+    let marked = |id, group| {
+        let mut letter = record(id, "in", Some(group));
+        letter["unprovenTopic"] = true.into();
+        letter
+    };
+    assert_eq!(replay(with_queues(""), marked("adopted", "own"), true).1, "work");
+    let redirected = with_queues("topic = 'elsewhere'");
+    assert_eq!(replay(redirected, marked("adopted", "own"), false).1, "topic");
+
+    for config in ["", "verdict = 'retry'", "mode = 'topic'"] {
+        let (mut rig, mut letter) = (with_queues(config), marked("imported", "foreign"));
+        letter["imported"] = json!({"adopted": true, "replay": true});
+        rig.send([letter, marked("adopted", "foreign")]);
+        rig.advance(3_000);
+        assert_eq!(rig.rows["imported"]["cause"], "refused", "{config}");
+        let (_, confirmation) = dry_run(&mut rig, true);
+        rig.send_override(confirmation);
+        rig.crash();
+        rig.advance(3_000);
+        assert_eq!(rig.rows["adopted"]["cause"], "refused", "{config}");
+        assert_eq!((rig.commands.len(), rig.jobs.len()), (0, 0), "{config}");
+    }
+}
+
+#[test]
 fn a_record_waits_for_a_queue_that_is_paused_or_down() {
     let mut rig = with_queues("");
     rig.send([record("adopted", "in", Some("own"))]);

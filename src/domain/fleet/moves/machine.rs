@@ -127,7 +127,8 @@ impl Moves {
         let queues = service.into_iter().flat_map(|service| service.metadata().queues());
         let groups = queues
             .filter(|(name, _)| request.queue.as_ref().is_none_or(|only| only == *name))
-            .filter_map(|(_, queue)| queue.group.as_ref());
+            .filter_map(|(_, queue)| queue.group.as_ref())
+            .filter(|group| !(request.is_limited() && is_shared(group, around.services)));
         let groups = Vec::from_iter(groups.chain(&request.group));
         let covered = self.real().filter(|one| {
             groups.contains(&&one.group)
@@ -240,6 +241,13 @@ impl Moves {
         let (stops, now) = (BTreeMap::from_iter(stops), around.now);
         around.services.update_all(|service| service.stop_for_moves(&stops, now, around.effects));
     }
+}
+
+/// Returns whether more than one service has a queue with the group.
+fn is_shared(group: &GroupName, services: &Services) -> bool {
+    let mut names = queues_of(group, services).map(|(service, ..)| service.name());
+    let first = names.next();
+    names.any(|name| Some(name) != first)
 }
 
 /// Hands out the job for a move's step. A node that is behind hands out none: its journal may hold

@@ -358,6 +358,35 @@ fn a_group_has_one_move_at_a_time_and_a_clear_calls_it_off() {
 }
 
 #[test]
+fn a_limited_token_does_not_call_off_the_move_of_a_shared_group() {
+    for (command, is_direct) in [("clear", false), ("resume", true)] {
+        for is_shared in [false, true] {
+            let mut scene = Scene::new("");
+            if is_shared {
+                let queues = json!([{"name": "q", "group": "g"}]);
+                scene
+                    .fleet
+                    .register(json!({"service": "other", "instance": "x", "queues": queues}));
+            }
+            scene.start(seek("latest"), MoveStep::Stopping);
+            let request = json!({"command": command, "service": "orders", "direct": is_direct});
+            scene.fleet.send_raw(with(request, "limited", true));
+            assert_eq!(scene.fleet.driver.fleet().moves().count(), usize::from(is_shared));
+        }
+    }
+}
+
+#[test]
+fn the_seek_of_a_limited_token_leaves_out_topics_that_are_only_assigned() {
+    for (is_limited, offsets) in [(true, vec![10; 3]), (false, vec![10; 6])] {
+        let mut scene = Scene::new("");
+        scene.kafka.borrow_mut().assigned_topics = vec!["foreign".into()];
+        scene.finish(with(seek("earliest"), "limited", is_limited));
+        assert_eq!(scene.offsets(), offsets);
+    }
+}
+
+#[test]
 fn what_cannot_be_done_is_refused_before_anything_is_stopped() {
     let at = |partition: i32, offset: i64| {
         let offsets = json!([{"topic": "t", "partition": partition, "offset": offset}]);
