@@ -36,6 +36,25 @@ struct Grant {
     at: Instant,
     /// How long the answer is used.
     ttl: Duration,
+    /// How long after `at` the token is valid. It is zero once the registry has refused the token.
+    lifetime: Duration,
+}
+
+impl Grant {
+    /// Takes the issuer's answer, which is a token with its lifetime. After a failure, the `old`
+    /// token stays in use for as long as it is valid.
+    fn new(answer: Result<(String, Duration), String>, old: Option<&Self>, at: Instant) -> Self {
+        let left = old.map_or(Duration::ZERO, |old| old.lifetime.saturating_sub(at - old.at));
+        let (token, ttl, lifetime) = match (answer, old) {
+            (Ok((token, lifetime)), _) => (Ok(token), lifetime / 2, lifetime),
+            (Err(cause), Some(old)) if !left.is_zero() => {
+                tracing::warn!("the schema registry's token is not renewed yet: {cause}");
+                (old.token.clone(), left.min(MIN_TOKEN_INTERVAL), left)
+            }
+            (Err(cause), _) => (Err(cause), MIN_TOKEN_INTERVAL, Duration::ZERO),
+        };
+        Self { token, at, ttl, lifetime }
+    }
 }
 
 impl Transport {
@@ -76,6 +95,7 @@ impl Transport {
             && let Some(grant) = &mut *self.grant.lock().await
         {
             grant.ttl = grant.ttl.min(MIN_TOKEN_INTERVAL);
+            grant.lifetime = Duration::ZERO;
         }
         Ok(response)
     }
@@ -96,20 +116,25 @@ impl Transport {
         let grant = match &mut *last {
             Some(grant) if grant.at.elapsed() < grant.ttl => grant,
             stale => {
-                let credentials = ClientCredentials {
-                    url: oidc.url()?,
-                    id: oidc.client_id.trim().to_owned(),
-                    secret: read_secret(&oidc.client_secret)?,
-                    scope: oidc.scope.clone(),
-                };
-                let answer = credentials.fetch(http).await;
-                let ttl = answer.as_ref().map_or(MIN_TOKEN_INTERVAL, |token| token.lifetime / 2);
-                let token = answer.map(|token| token.value);
-                stale.insert(Grant { token, at: Instant::now(), ttl })
+                let answer = fetch_token(oidc, http).await.map_err(|error| format!("{error:#}"));
+                let grant = Grant::new(answer, stale.as_ref(), Instant::now());
+                stale.insert(grant)
             }
         };
         grant.token.clone().map_err(anyhow::Error::msg)
     }
+}
+
+/// Asks the issuer for a token, and returns it with its lifetime.
+async fn fetch_token(oidc: &Oidc, http: &reqwest::Client) -> Result<(String, Duration)> {
+    let credentials = ClientCredentials {
+        url: oidc.url()?,
+        id: oidc.client_id.trim().to_owned(),
+        secret: read_secret(&oidc.client_secret)?,
+        scope: oidc.scope.clone(),
+    };
+    let token = credentials.fetch(http).await.map_err(anyhow::Error::msg)?;
+    Ok((token.value, token.lifetime))
 }
 
 impl Pems {
@@ -140,5 +165,25 @@ impl Pems {
             );
         }
         client.build().context("schema_registry.key must be the key of the first certificate")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_token_outlasts_failed_renewals_until_it_expires() {
+        let start = Instant::now();
+        let mut grant = Grant::new(Ok(("a".into(), Duration::from_secs(60))), None, start);
+        for (second, is_valid) in [(30, true), (59, true), (60, false), (61, false)] {
+            let at = start + Duration::from_secs(second);
+            grant = Grant::new(Err("down".into()), Some(&grant), at);
+            assert_eq!(
+                (grant.token.is_ok(), grant.ttl),
+                (is_valid, MIN_TOKEN_INTERVAL),
+                "{second}"
+            );
+        }
     }
 }
