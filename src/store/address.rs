@@ -14,7 +14,7 @@ use redis::{AsyncConnectionConfig, Client, ConnectionAddr, RedisResult, TlsMode,
 use url::Url;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
-const RESPONSE_TIMEOUT: Duration = Duration::from_secs(5);
+pub(super) const RESPONSE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A URL such as `redis://one:6379,two:6379` or `redis+sentinel://one:26379,two:26379/NAME`.
 pub struct Address {

@@ -7,13 +7,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
 use futures_util::stream::{self, BoxStream, StreamExt};
 use redis::{Cmd, FromRedisValue, RedisResult};
 use serde::de::DeserializeOwned;
 use tokio::runtime::Handle;
 
+use super::address::RESPONSE_TIMEOUT;
 use super::connection::RedisConnection;
 use super::fenced_table::{MARKER_FIELD, is_complete};
 use super::health::HealthReporter;
@@ -25,7 +25,6 @@ use crate::api::history::{History, START_ROW, STEP, Subject};
 use crate::api::view::{ShardTable, Table, View, ViewChange};
 use crate::events::Millis;
 
-const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
 /// How many views one command of a long list reads. Redis serves nobody else during a command.
 const CHUNK_VIEWS: usize = 64;
 
@@ -107,14 +106,15 @@ impl Store {
             .collect()
     }
 
-    /// Returns whether no task's calls to Redis are failing, and a read works within a second. The
-    /// read is the last one that failed, if any, because a fault may affect only some keys.
+    /// Returns whether no task's calls to Redis are failing, and a read works in the time that any
+    /// read may take. It repeats the last failed read, if any, because a fault may affect only
+    /// some keys.
     pub async fn is_up(&self) -> bool {
         let failed = self.failed_read().clone();
         let read = failed.unwrap_or_else(|| {
             redis::cmd("HMGET").arg(self.server.table_key(Table::Fleet)).arg(MARKER_FIELD).clone()
         });
-        let answer = tokio::time::timeout(PROBE_TIMEOUT, self.for_views.read::<()>(&read)).await;
+        let answer = tokio::time::timeout(RESPONSE_TIMEOUT, self.for_views.read::<()>(&read)).await;
         let can_read = matches!(answer, Ok(Ok(())));
         if can_read {
             *self.failed_read() = None;

@@ -131,6 +131,10 @@ fn redis_is_not_up_while_it_answers_but_refuses_writes_or_reads() {
     }
     becomes(true);
 
+    // A Redis that is slow, but answers within the time for a read, is up.
+    run("CLIENT PAUSE 1300");
+    assert!(tokio.block_on(store.is_up()));
+
     run("ACL SETUSER default -hgetall");
     assert!(tokio.block_on(store.all(Table::Groups)).is_err());
     assert!(!tokio.block_on(store.is_up()));
