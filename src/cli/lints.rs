@@ -5,9 +5,15 @@ use std::collections::BTreeSet;
 use crate::api::wording::suggestion;
 use crate::domain::delivery::Receiver;
 use crate::domain::rules::{Action, Field, Rule, Signal, Value};
+use crate::domain::schedule::Schedule;
 use crate::domain::settings::Settings;
 use crate::domain::spelling::nearest;
-use crate::events::{QueueName, ServiceName};
+use crate::events::{Millis, QueueName, ServiceName, Span};
+
+/// How many windows of a schedule are compared with each other.
+const COMPARED_WINDOWS: usize = 400;
+/// They are those from 2026 on, so that a file gives the same warnings on every day.
+const COMPARED_FROM: Millis = 1_767_225_600_000;
 
 pub fn lints(settings: &Settings) -> Vec<String> {
     let mut all = Vec::new();
@@ -43,6 +49,9 @@ pub fn lints(settings: &Settings) -> Vec<String> {
             all.extend(lint.map(|lint| format!("the autoscaler of {service:?} {lint}")));
         }
     }
+    for schedule in &settings.schedules {
+        all.extend(check_windows(schedule).map(|it| format!("schedule {:?} {it}", schedule.name)));
+    }
     // A source is another framework's dead-letter topic, which Weir adopts.
     for source in &settings.letters.source {
         let lint =
@@ -54,6 +63,24 @@ pub fn lints(settings: &Settings) -> Vec<String> {
         all.extend(lints.map(|lint| format!("receiver {:?} {lint}", one.name)));
     }
     all
+}
+
+/// Finds windows that overlap, or that never leave a gap. Some may touch, as those of a weekend do.
+fn check_windows(schedule: &Schedule) -> Option<String> {
+    let first = schedule.next_window(COMPARED_FROM);
+    let windows = std::iter::successors(first, |last| schedule.next_window(last.start));
+    let starts = Vec::from_iter(windows.take(COMPARED_WINDOWS).map(|window| window.start));
+    let steps = starts.iter().zip(starts.iter().skip(1)).map(|(start, next)| next - start);
+    let (shortest, longest) = (steps.clone().min()?, steps.max()?);
+    let (length, step) = (schedule.length, Span::from_millis(shortest));
+    let fault = if longest <= length.millis() {
+        "leaves no gap between its windows, so it may never end"
+    } else if shortest < length.millis() {
+        "has windows that overlap"
+    } else {
+        return None;
+    };
+    Some(format!("{fault}: each lasts {length}, and cron opens the next after as little as {step}"))
 }
 
 fn check_receiver(settings: &Settings, one: &Receiver) -> impl Iterator<Item = &'static str> {
@@ -139,4 +166,29 @@ fn check_condition(rule: &Rule) -> Option<String> {
             "pauses on its own letters, which are not retried while it is paused".into()
         }
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Config;
+
+    #[test]
+    fn windows_that_overlap_or_never_end_are_warned_of() {
+        for (cron, length, expected) in [
+            ("* * * * *", "1h", Some("may never end")),
+            ("0 0 * * *", "24h", Some("may never end")),
+            ("* 2 * * *", "1h", Some("overlap")),
+            ("0 0 * * SAT,SUN", "24h", None),
+            ("0 2 * * SUN", "30m", None),
+        ] {
+            let text = format!(
+                "[[schedule]]\nname = 'n'\ncron = '{cron}'\nfor = '{length}'\n\
+                 service = 's'\naction = 'pause'"
+            );
+            let found = lints(&Config::parse(&text, &[]).unwrap().settings);
+            assert_eq!(found.len(), usize::from(expected.is_some()), "{cron}: {found:?}");
+            assert!(expected.is_none_or(|words| found[0].contains(words)), "{cron}: {found:?}");
+        }
+    }
 }

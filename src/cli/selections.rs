@@ -60,6 +60,20 @@ impl Report {
         let names = first_names(&names, MAX_NAMED, names.len());
         self.matches.push(format!("{subject} matches {count}: {names}"));
     }
+
+    /// Warns of each entry of `except` that leaves out none of `names`, which are those that
+    /// `subject` would match without it.
+    fn check_except(&mut self, subject: &str, except: &Patterns, names: &[&str]) {
+        let entries = except.texts().filter_map(|text| text.parse::<Patterns>().ok());
+        // A selector that matches nothing has a warning of its own.
+        let idle = entries
+            .filter(|entry| !names.is_empty() && !names.iter().any(|name| entry.matches(name)));
+        self.warnings.extend(
+            idle.map(|entry| {
+                format!("{subject} has \"{entry}\" in except, which excludes nothing")
+            }),
+        );
+    }
 }
 
 impl Inventory {
@@ -118,6 +132,8 @@ impl Inventory {
                 Some(selector) => self.add_services(report, &subject, selector, &rule.queue),
                 None => self.add_groups(report, &subject, |group| rule.selects_group(group)),
             }
+            let names = self.candidates(rule.selector(), rule.group.as_ref());
+            report.check_except(&subject, &rule.except, &names);
             report.warnings.extend(self.unused_dependencies(rule, settings).into_iter().map(|name| {
                 format!("{subject} reads the dependency {name:?}, which counts as up: none of its services lists or reports it")
             }));
@@ -135,11 +151,15 @@ impl Inventory {
                     |group: &str| groups.matches(group) && !schedule.except.matches(group);
                 self.add_groups(report, &subject, selects);
             }
+            let names = self.candidates(schedule.selector(), schedule.group.as_ref());
+            report.check_except(&subject, &schedule.except, &names);
         }
         for (name, policy) in &settings.letters.policy {
             if policy.service.is_some() || !policy.labels.is_empty() || !policy.except.is_empty() {
                 let subject = format!("retry policy {name:?}");
                 self.add_services(report, &subject, policy.selector(), &None);
+                let names = self.candidates(Some(policy.selector()), None);
+                report.check_except(&subject, &policy.except, &names);
             }
         }
         for source in &settings.letters.source {
@@ -147,7 +167,10 @@ impl Inventory {
             let subject = format!("the source \"{}\"", source.topic);
             match &self.topics {
                 Some(all) => {
-                    report.add(&subject, "topic", all.iter().filter(adopts).cloned().collect())
+                    report.add(&subject, "topic", all.iter().filter(adopts).cloned().collect());
+                    let names = all.iter().map(String::as_str);
+                    let names = Vec::from_iter(names.filter(|name| source.topic.matches(name)));
+                    report.check_except(&subject, &source.except, &names);
                 }
                 None => report
                     .matches
@@ -162,6 +185,24 @@ impl Inventory {
             let selector = ServiceSelector { service: Some(services), except, labels };
             self.add_services(report, &subject, selector, &None);
         }
+    }
+
+    /// Returns the services and the groups that would be selected if there were no `except`.
+    fn candidates(
+        &self,
+        services: Option<ServiceSelector>,
+        groups: Option<&Patterns>,
+    ) -> Vec<&str> {
+        let except = &Patterns::default();
+        let selects = |one: &&Service| {
+            services.is_some_and(|it| {
+                let (service, labels) = (it.service, it.labels);
+                ServiceSelector { service, except, labels }.matches(&one.name, &one.labels)
+            })
+        };
+        let services = self.services.values().filter(selects).map(|one| one.name.as_str());
+        let known = self.groups.iter().map(|group| group.as_str());
+        services.chain(known.filter(|name| groups.is_some_and(|it| it.matches(name)))).collect()
     }
 
     /// Returns the dependencies that a rule reads and that none of its services uses. Only a rule
@@ -242,6 +283,8 @@ impl Inventory {
             }
         }
         let subject = format!("the autoscaler ({}/{})", all[index].selector(), all[index].queue);
+        let selector = all[index].selector();
+        report.check_except(&subject, selector.except, &self.candidates(Some(selector), None));
         if won.is_empty() && is_outranked {
             report.warnings.push(format!("{subject} matches only queues that other entries take"));
         } else {
@@ -297,6 +340,31 @@ mod tests {
             known.add_to(&mut report, &config);
             assert_eq!(report.warnings.len(), expected, "{service}: {:?}", report.warnings);
         }
+    }
+
+    #[test]
+    fn an_exception_that_excludes_nothing_is_warned_of() {
+        let text = r#"
+            service = [{ name = "batch-1" }, { name = "shop" }]
+            rule = [
+              { name = "a", service = "*", except = ["batch", "batch-*"], when = "!alive", action = "alert" },
+              { name = "b", group = "*", except = "shop", when = "lag > 1", action = "alert" },
+            ]
+            schedule = [
+              { name = "c", cron = "0 2 * * *", for = "1h", service = "*", group = "*", except = ["shop", "old"], action = "mute" },
+            ]
+        "#;
+        let config = Config::parse(text, &[]).unwrap();
+        let groups = ["g", "old"].map(|name| name.parse().unwrap()).into();
+        let mut report = Report::default();
+        Inventory::new(Vec::new(), groups, None, &config.settings).add_to(&mut report, &config);
+        assert_eq!(
+            report.warnings,
+            [
+                r#"rule "a" has "batch" in except, which excludes nothing"#,
+                r#"rule "b" has "shop" in except, which excludes nothing"#,
+            ]
+        );
     }
 
     #[test]
