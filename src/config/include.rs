@@ -42,6 +42,11 @@ fn add_files(
         if let Err(error) = path.try_exists() {
             bail!("cannot read {name}: {error}");
         }
+        ensure!(
+            !path.is_dir(),
+            "{name} is a folder: to include its files, write \"{}/*.toml\"",
+            pattern.trim().trim_end_matches('/')
+        );
         // Reading a pipe could block for ever.
         ensure!(path.is_file(), "{name} is missing, or is no regular file");
         if seen.insert(path.canonicalize()?) {

@@ -110,6 +110,14 @@ fn a_folder_that_cannot_be_entered_is_an_error_and_one_without_the_file_is_none(
 }
 
 #[test]
+fn the_error_for_a_folder_gives_the_pattern_for_its_files() {
+    for main in ["include = ['conf.d']", "include = ['conf.d/']"] {
+        let error = load(&folder_with(&[("weir.toml", main), ("conf.d/a.toml", "")])).unwrap_err();
+        assert!(error.ends_with("write \"conf.d/*.toml\""), "{error}");
+    }
+}
+
+#[test]
 fn a_secrets_path_is_relative_to_the_file_that_names_it() {
     let team = "[[alarms.receiver]]\nname = 'chat'\nurl = { file = 'secret' }\n\
                 [[service]]\nname = 's'\nlabels = { file = 'secret' }";

@@ -51,9 +51,21 @@ impl Lines<'_> {
     ) -> Result<Vec<T>> {
         let checked = |table: Spanned<T>| match check(table.get_ref()) {
             Ok(()) => Ok(table.into_inner()),
-            Err(cause) => Err(self.error_at(table.span().start, cause)),
+            Err(cause) => {
+                let (start, cause) = (table.span().start, cause.to_string());
+                Err(self.error_at(self.offset_of_key(start, &cause).unwrap_or(start), cause))
+            }
         };
         tables.into_iter().map(checked).collect()
+    }
+
+    /// Finds the key with which `cause` begins, as in `service: ...` or `labels.team: ...`, in the
+    /// entry of a list such as `[[rule]]` whose offset is `start`.
+    fn offset_of_key(self, start: usize, cause: &str) -> Option<usize> {
+        let key = cause.split_once(": ")?.0.split('.').next()?;
+        let lists = self.document.values().filter_map(|value| value.get_ref().as_array());
+        let entry = lists.flat_map(|all| all.iter()).find(|entry| entry.span().start == start)?;
+        Some(entry.get_ref().get(key)?.span().start)
     }
 
     /// Checks an optional section, such as `[fleet]`, and returns it or its defaults.

@@ -8,6 +8,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Error, anyhow};
 
+/// The keys that belong to no table. TOML gives a key that is written below a table to that table.
+const TOP_LEVEL_KEYS: [&str; 6] =
+    ["include", "brokers", "redis_url", "redis_password", "listen", "prefix"];
+
 pub struct Source {
     /// The path is empty for a text that comes from no file.
     pub path: PathBuf,
@@ -89,9 +93,14 @@ impl Sources {
         let line = file.text.split('\n').nth(before.matches('\n').count()).unwrap_or_default();
         let no_break = line.chars().find(|c| matches!(c, '\u{a0}' | '\u{2007}' | '\u{202f}'));
         let table = before.lines().map(str::trim).rfind(|line| line.starts_with('['));
+        let unknown = cause.strip_prefix("unknown field `").and_then(|rest| rest.split('`').next());
+        let top_level_key = unknown.filter(|key| TOP_LEVEL_KEYS.contains(key));
         let hint = match (no_break.map(u32::from), table) {
             (Some(code), _) => {
                 format!("; the line has a no-break space (U+{code:04X}), as web pages do")
+            }
+            (_, Some(_)) if let Some(key) = top_level_key => {
+                format!("; {key} must come before the first [table] of the main file")
             }
             // Providers hand out properties files, whose values have no quotes.
             (_, Some("[kafka]")) => {

@@ -109,7 +109,7 @@ fn a_mistake_is_named_with_its_line() {
         ("* * SUN", "30 2 *", "line 3: cron: \"0 2 30 2 *\" never starts"),
         ("Europe/Prague", "Europe/Berln", "such as \"Europe/Berlin\""),
         ("Europe/Prague", "+02:00", "line 4: zone: \"+02:00\" is not a time zone"),
-        ("30m", "0s", "line 1: for: a window lasts at least 1s"),
+        ("30m", "0s", "line 5: for: a window lasts at least 1s"),
         ("service = 'billing-*'", "", "line 1: service is missing"),
         ("service =", "group =", "group goes with action = \"mute\""),
         ("'pause'", "'scale'", "needs consumers"),
