@@ -208,7 +208,22 @@ impl FleetOverrides {
     }
 }
 
-/// Returns the report that an override was rejected, which only a limit can cause.
+/// Refuses a pattern in place of a service's name, unless a service really has that name.
+pub fn check_service_name(request: &Override, services: &Services) -> Result<(), Invalid> {
+    let Some(name) = request.service.as_ref().filter(|name| name.contains(['*', '?'])) else {
+        return Ok(());
+    };
+    // An override that is stored under such a name can still be ended.
+    let found = if stays_in_force(request) { services.get_known(name) } else { services.get(name) };
+    found.map(|_| ()).ok_or_else(|| {
+        Invalid::new(format!(
+            "no service is named {name:?}: a command takes the name of one service, and only the \
+             config file takes patterns"
+        ))
+    })
+}
+
+/// Returns the report that a limit has caused an override to be rejected.
 pub fn limit_report(request: &Override, error: &Invalid, services: &Services) -> LimitReport {
     let service = request.service.as_ref().filter(|name| services.get(name).is_some());
     let target = request.service.as_deref().unwrap_or("the fleet");

@@ -14,7 +14,7 @@ use super::autoscaling::run_autoscalers;
 use super::budgets::Budgets;
 use super::conditions::ConditionsSender;
 use super::effect::Effect;
-use super::fleet_overrides::{FleetOverrides, limit_report, unknown_target};
+use super::fleet_overrides::{FleetOverrides, check_service_name, limit_report, unknown_target};
 use super::footprint::lag_bytes;
 use super::group_rules::GroupRules;
 use super::groups::Groups;
@@ -282,6 +282,7 @@ impl Fleet {
                 self.apply_message(entry, now, effects);
             }
         }
+        check_service_name(request, &self.services)?;
         let schedules = self.settings.schedules.iter().map(|schedule| schedule.name.clone());
         let rules = self.automation.names(&self.settings.rules).chain(schedules);
         // The answer is the override's entry in the decision log.
@@ -416,8 +417,11 @@ impl Machine for Fleet {
                     false => self.apply_override(&request, (at, from), now, effects),
                 };
                 if let Err(error) = applied {
-                    let report = limit_report(&request, &error, &self.services);
-                    self.limit_alerts.report(report, now, effects);
+                    // Only a limit rejects an override whose service has an acceptable name.
+                    if check_service_name(&request, &self.services).is_ok() {
+                        let report = limit_report(&request, &error, &self.services);
+                        self.limit_alerts.report(report, now, effects);
+                    }
                     let value = Rejected::excerpt(&to_json(&request));
                     effects.extend(from.map(|from| Effect::Reject { from, at, error, value }));
                 }

@@ -36,6 +36,20 @@ fn a_pause_gives_the_whole_desired_state_and_an_answer() {
 }
 
 #[test]
+fn a_pattern_is_refused_unless_a_service_has_that_name() {
+    let mut fleet = TestFleet::orders("[[service]]\nname = 'why?'");
+    for (command, service) in [("pause", "ord*"), ("freeze", "order?"), ("resume", "*")] {
+        let answer = fleet.send_override(json!({"command": command, "service": service}));
+        assert_eq!(answer, Value::Null);
+        assert!(fleet.rejected.pop().unwrap().contains("the name of one service"));
+    }
+    assert!(fleet.decisions_of("alert").is_empty());
+    assert!(!fleet.stored.keys().any(|key| key.contains("ord*")));
+    let answer = fleet.send_override(json!({"command": "pause", "service": "why?"}));
+    assert_has(&answer, json!({"command": "pause", "service": "why?"}));
+}
+
+#[test]
 fn a_pause_ends_with_its_ttl_by_the_clock_alone() {
     let mut fleet = TestFleet::orders("");
     fleet.send_override(json!({"command": "pause", "ttl": "90s", "id": "p"}));
