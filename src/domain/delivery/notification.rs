@@ -97,6 +97,16 @@ impl Alert {
         }
     }
 
+    /// Words the values that a rule has read, as in `lag = 1200, ageMs has no data`.
+    pub fn describe_values(values: &BTreeMap<String, Value>) -> String {
+        let values = values.iter().map(|(path, value)| match value {
+            Value::Null => format!("{path} has no data"),
+            Value::String(text) => format!("{path} = {text}"),
+            other => format!("{path} = {other}"),
+        });
+        Vec::from_iter(values).join(", ")
+    }
+
     /// Estimates the alert's size as JSON.
     pub fn bytes(&self) -> usize {
         let names = [self.service.as_deref(), self.queue.as_deref(), self.group.as_deref()];

@@ -207,12 +207,7 @@ pub fn lines(notification: &Notification) -> Vec<String> {
 
 /// Returns an alert's values and note, as in `lag = 1200; Weir paused consumption`.
 pub(super) fn details(alert: &Alert) -> String {
-    let values = alert.values.iter().map(|(path, value)| match value {
-        Value::Null => format!("{path} has no data"),
-        Value::String(text) => format!("{path} = {text}"),
-        other => format!("{path} = {other}"),
-    });
-    let values = abbreviate(&Vec::from_iter(values).join(", "), MAX_DETAILS_BYTES / 2);
+    let values = abbreviate(&Alert::describe_values(&alert.values), MAX_DETAILS_BYTES / 2);
     let details = match &alert.note {
         note if values.is_empty() => note.clone(),
         note if note.is_empty() => values,

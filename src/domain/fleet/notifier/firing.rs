@@ -12,14 +12,14 @@ use serde_json::Value;
 use super::grouping::Notifier;
 use crate::domain::delivery::{Alert, abbreviate};
 use crate::domain::fleet::effect::Effect;
-use crate::domain::fleet::group_rules::GroupRules;
+use crate::domain::fleet::group_rules::{GroupRules, evaluate_for_group};
 use crate::domain::fleet::guard::Guards;
 use crate::domain::fleet::limit_alerts::LimitAlerts;
 use crate::domain::fleet::mutes::Mutes;
 use crate::domain::fleet::reasons::counted;
 use crate::domain::fleet::service::Service;
 use crate::domain::fleet::services::Services;
-use crate::domain::fleet::signals::Context;
+use crate::domain::fleet::signals::{Context, Signals};
 use crate::domain::fleet::tracked_alert::{AlertId, Destination, Source, Subject, TrackedAlert};
 use crate::domain::rates::per_second;
 use crate::domain::rules::{Action, Claim, Rule, Wish};
@@ -28,6 +28,8 @@ use crate::events::{Labels, Millis, QueueName, RuleName};
 
 /// An alert names at most this many of the values that its rule has read.
 const MAX_VALUES: usize = 20;
+/// The most bytes for the values in the note of an alert's end.
+const MAX_END_VALUES_BYTES: usize = 200;
 
 /// The parts of the fleet in which alerts arise.
 #[derive(Clone, Copy)]
@@ -270,37 +272,59 @@ fn start_note(wish: &Wish, service: Option<&Service>) -> String {
 /// Says why an alert has ended.
 fn end_note(id: &AlertId, tracked: &TrackedAlert, sources: Sources) -> String {
     let service = id.subject.service.as_ref().map(|name| sources.services.get(name));
-    let why = match &id.source {
+    let why: String = match &id.source {
         Source::Limit(..) => {
             return format!("no longer at the limit: {}", tracked.alert.labels["tenant"]);
         }
         _ if matches!(service, Some(None)) => return "the service is gone".into(),
-        Source::Overdue => "the command is in effect, or was undone",
-        Source::LongPause => "it has ended",
-        Source::Unconfirmed(_) => "the rule no longer waits",
+        Source::Overdue => "the command is in effect, or was undone".into(),
+        Source::LongPause => "it has ended".into(),
+        Source::Unconfirmed(_) => "the rule no longer waits".into(),
         Source::Rule(name) if still_demands(name, id, tracked, sources) => {
             return "the rule no longer notifies this receiver".into();
         }
-        Source::Rule(name) => rule_end(name, service.flatten(), sources.context),
+        Source::Rule(name) => rule_end(name, &id.subject, service.flatten(), sources),
     };
     match tracked.wish.as_ref().filter(|wish| !wish.dry_run).map(|wish| wish.action) {
         Some(Action::Pause) => format!("{why}; Weir lifted the rule's pause"),
         Some(Action::Scale(_)) => format!("{why}; Weir lifted the rule's scale"),
         Some(Action::Throttle(_)) => format!("{why}; Weir lifted the rule's throttle"),
-        Some(Action::Alert) | None => why.into(),
+        Some(Action::Alert) | None => why,
     }
 }
 
-fn rule_end(name: &RuleName, service: Option<&Service>, context: Context) -> &'static str {
+/// Says why a rule has released. Its values tell a recovery from, for example, a pause of the group.
+fn rule_end(
+    name: &RuleName,
+    subject: &Subject,
+    service: Option<&Service>,
+    sources: Sources,
+) -> String {
+    let Sources { context, services, .. } = sources;
     let is_disabled = context.overrides.disables(name)
         || service.is_some_and(|service| service.overrides().disables(name));
-    if !context.settings.rules.iter().any(|rule| rule.name == *name) {
-        "the rule was removed"
-    } else if is_disabled {
-        "the rule was switched off"
-    } else {
-        "the rule no longer fires"
+    let Some(rule) = context.settings.rules.iter().find(|rule| rule.name == *name) else {
+        return "the rule was removed".into();
+    };
+    if is_disabled {
+        return "the rule was switched off".into();
     }
+    let evaluation = match (service, &subject.group) {
+        (Some(service), _) => {
+            Signals::new(context, services, service).on(subject.queue.as_ref()).evaluate(rule, true)
+        }
+        (None, group) => {
+            let lag = context.observations.groups.lag();
+            let figures = group.as_ref().and_then(|group| lag.figures(group, &[]));
+            figures.map(|figures| evaluate_for_group(rule, &figures)).unwrap_or_default()
+        }
+    };
+    let values = BTreeMap::from_iter(evaluation.signals.iter().take(MAX_VALUES).map(shortened));
+    if values.is_empty() {
+        return "the rule no longer fires".into();
+    }
+    let values = abbreviate(&Alert::describe_values(&values), MAX_END_VALUES_BYTES);
+    format!("the rule no longer fires, and now {values}")
 }
 
 /// Returns whether the rule still has the alert's wish for its subject.

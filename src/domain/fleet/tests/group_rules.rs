@@ -79,6 +79,17 @@ fn an_alert_outlasts_a_takeover_and_a_gap_and_resolves_with_its_cause() {
 }
 
 #[test]
+fn the_end_of_a_notified_alert_has_the_values_at_its_end() {
+    let receiver =
+        "[[alarms.receiver]]\nname = 'chat'\nurl = 'http://127.0.0.1:1'\nformat = 'slack'";
+    let mut fleet = TestFleet::new(&format!("{BEHIND}notify = ['chat']\n{receiver}"));
+    poll(&mut fleet, 10, &[group("a", 500)]);
+    poll(&mut fleet, 10, &[group("a", 7)]);
+    let end = &fleet.notifications.last().unwrap().notification.alerts[0];
+    assert_eq!(end.note, "the rule no longer fires, and now lag = 7");
+}
+
+#[test]
 fn an_alert_resolves_once_its_group_is_gone() {
     let ends: [fn(&mut TestFleet); 4] = [
         |fleet| sample(fleet, json!({"gone": ["a"]})),

@@ -61,7 +61,8 @@ fn a_lone_alert_is_sent_within_seconds_and_says_what_weir_did() {
         );
         beat(&mut fleet, "orders", "up");
         fleet.run(4_000);
-        assert_one(&mut fleet, &["Resolved: db for orders | ", "the rule no longer fires"]);
+        let end = "the rule no longer fires, and now dependencies.db.status = up";
+        assert_one(&mut fleet, &["Resolved: db for orders | ", end]);
         assert!(!fleet.stored.keys().any(|key| key.starts_with(r#"{"alert":"#)));
     }
 }
