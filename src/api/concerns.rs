@@ -96,8 +96,10 @@ fn critical_concerns(overview: &Overview) -> Vec<Concern> {
 
 fn warnings(overview: &Overview) -> Vec<Concern> {
     let severity = Severity::Warning;
+    let config = overview.config_warning.as_deref();
     let mut all =
-        Vec::from_iter(dependency_concern(overview, severity, DependencyStatus::Overloaded));
+        Vec::from_iter(config.map(|text| Concern::new(severity, ConcernSubject::Rules, text)));
+    all.extend(dependency_concern(overview, severity, DependencyStatus::Overloaded));
     let count = overview.counts.warning;
     all.extend(services(
         overview,
@@ -252,6 +254,12 @@ mod tests {
     fn work_in_progress_is_no_concern_but_missing_figures_are() {
         assert_eq!(concerns(json!({})), [""; 0]);
         assert_eq!(concerns(json!({"alarms": null})), ["The state of the alarms is unknown"]);
+    }
+
+    #[test]
+    fn a_rejected_config_file_is_the_first_warning() {
+        let found = concerns(json!({"configWarning": "rejected", "frozen": true}));
+        assert_eq!(found, ["rejected", "Automation is frozen for the whole fleet"]);
     }
 
     #[test]

@@ -33,6 +33,9 @@ pub struct Overview {
     /// Whether the figures are old, or Weir is behind its inputs.
     pub stale: bool,
     pub stale_reason: Option<String>,
+    /// Says that the config file of the answering node is not in force, and why. It is null if the
+    /// last reload succeeded, and for a token that is limited to some services.
+    pub config_warning: Option<String>,
     /// The counts for the whole fleet, whatever the filters are.
     pub counts: Counts,
     /// How many services pass the filters.
@@ -162,6 +165,8 @@ pub struct FleetFigures {
     pub summary: FleetSummary,
     pub letters: Option<Vec<LetterShardSummary>>,
     pub alarms: Option<(Millis, AlarmFigures)>,
+    /// Why the last reload of the answering node's config file was rejected.
+    pub reload_error: Option<String>,
     pub is_limited: bool,
 }
 
@@ -227,6 +232,7 @@ impl FleetSummary {
             at: fleet.at,
             stale: stale_reason.is_some(),
             stale_reason,
+            config_warning: None,
             counts,
             total: services.len(),
             services,

@@ -151,6 +151,7 @@ impl FleetFigures {
             summary: scope.part_of(&self.summary, settings),
             letters: letters.map(|all| all.iter().map(|shard| shard.part_for(scope)).collect()),
             alarms: None,
+            reload_error: None,
             is_limited: true,
         }
     }

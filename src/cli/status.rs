@@ -38,6 +38,7 @@ pub async fn run(args: Args) -> Result<()> {
     }
     let fleet: FleetView = args.api.get(&["status"], &[]).await?;
     let mut parts = vec![fleet_warning(&fleet, jiff::Timestamp::now().as_millisecond())];
+    parts.push(config_warning(&args.api).await);
     let unconfirmed = fleet.unconfirmed_rules.iter();
     parts.extend(unconfirmed.map(|one| Some(format!("The {}", sanitize(&one.reason)))));
     parts.extend(match &args.service {
@@ -50,6 +51,13 @@ pub async fn run(args: Args) -> Result<()> {
     let service = args.service.as_deref().map(str::parse).transpose()?;
     parts.push(attention(&args.api, service).await);
     print(parts)
+}
+
+/// Returns the answering node's warning that it has rejected its config file.
+async fn config_warning(api: &ApiClient) -> Option<String> {
+    let query = [("limit", "1".to_owned())];
+    let overview = api.get::<serde_json::Value>(&["overview"], &query).await.ok()?;
+    overview["configWarning"].as_str().map(sanitize)
 }
 
 /// Describes the dead letters and alarms that need an operator. A failure to read them is reported

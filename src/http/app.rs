@@ -51,6 +51,8 @@ pub struct App {
     settings_in_force: watch::Receiver<Option<Arc<Settings>>>,
     /// This node's config file, with its secrets.
     pub file: watch::Receiver<Option<Config>>,
+    /// Why this node's last reload was rejected, until one succeeds.
+    pub reload_error: watch::Receiver<Option<String>>,
     /// The URL of this node's console.
     pub console_url: String,
     /// Renders `/metrics`.
@@ -100,6 +102,7 @@ impl App {
             stop: stop.clone(),
             shards: context.shards.clone(),
             file: context.file.subscribe(),
+            reload_error: context.reload_error.subscribe(),
             console_url: context.console_url.clone(),
             settings_in_force: context.settings_in_force.subscribe(),
         })

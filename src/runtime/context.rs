@@ -63,6 +63,8 @@ pub struct Context {
     pub shards: Arc<OnceLock<Shards>>,
     /// This node's config file, if it has one. A reload replaces it.
     pub file: watch::Sender<Option<Config>>,
+    /// Why the last reload was rejected, until one succeeds.
+    pub reload_error: watch::Sender<Option<String>>,
     /// The settings that all nodes follow. They are `None` until the config topic has been read.
     pub settings_in_force: watch::Sender<Option<Arc<Settings>>>,
     pub(super) policies: Vec<Arc<dyn Policy>>,
@@ -113,6 +115,7 @@ impl Context {
             stop: CancellationToken::new(),
             shards: Arc::default(),
             file: watch::Sender::new(file),
+            reload_error: watch::Sender::new(None),
             settings_in_force: watch::Sender::new(None),
             policies,
             default_groups,

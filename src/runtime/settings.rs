@@ -45,6 +45,7 @@ pub enum ReloadCause {
 /// Takes on a config file that was read again, and returns true. An error changes nothing.
 pub fn reload(context: &Context, loaded: Result<Config>, cause: ReloadCause) -> bool {
     metrics::gauge!("weir_config_reload_failed").set(u8::from(loaded.is_err()));
+    context.reload_error.send_replace(loaded.as_ref().err().map(|error| format!("{error:#}")));
     let config = match loaded {
         Ok(config) => config,
         Err(error) => {

@@ -38,6 +38,7 @@ fn sighup_loads_new_rules_and_a_bad_file_keeps_the_old_ones() {
     weir.expect_metric("weir_config_reload_failed 1");
     weir.wait_for_watermark(Duration::from_millis(500));
     weir.expect_service("orders", in_force);
+    assert_output(&weir.cli_line("status"), 0, &["its changes are not in force", "line 4"]);
 
     weir.reload("");
     weir.expect_service("orders", json!({"paused": false, "rules": []}));

@@ -17,7 +17,8 @@ use crate::api::rules::{RulePage, RuleRow, rows_of_group, rule_rows};
 use crate::api::scope::Scope;
 use crate::api::summary::ServiceSummary;
 use crate::api::view::Table;
-use crate::domain::delivery::letter_shards;
+use crate::domain::delivery::{abbreviate, letter_shards};
+use crate::events::limits::TEXT_BYTES;
 use crate::events::{Command, GroupName, Millis, RuleName, ServiceName, ServiceStatus};
 use crate::http::app::{App, AppState};
 use crate::http::paging::{DEFAULT_PAGE_ROWS, OffsetPage};
@@ -81,6 +82,7 @@ pub async fn read(app: &App) -> Result<FleetFigures, Problem> {
         summary: summary?,
         letters: letters.ok(),
         alarms: alarms.ok(),
+        reload_error: app.reload_error.borrow().clone(),
         is_limited: false,
     })
 }
@@ -91,7 +93,7 @@ pub fn describe_all(figures: FleetFigures, now: Millis) -> DescribedOverview {
 }
 
 fn describe(
-    FleetFigures { summary, letters, alarms, is_limited }: FleetFigures,
+    FleetFigures { summary, letters, alarms, reload_error, is_limited }: FleetFigures,
     query: &OverviewQuery,
     page: OffsetPage,
     now: Millis,
@@ -105,7 +107,12 @@ fn describe(
             && matches_search(one, &search)
     };
     let all = summary.overview(letters, alarms, is_wanted, now);
-    Overview { services: page.select(all.services), limited: is_limited, ..all }.into()
+    let config_warning = reload_error.map(|error| {
+        let error = abbreviate(&error, TEXT_BYTES);
+        format!("This node's config file was rejected, so its changes are not in force: {error}")
+    });
+    Overview { services: page.select(all.services), limited: is_limited, config_warning, ..all }
+        .into()
 }
 
 #[derive(Deserialize, IntoParams)]
