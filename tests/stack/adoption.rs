@@ -213,6 +213,8 @@ fn a_pattern_adopts_new_topics_once_for_the_failed_groups_service_and_its_labels
         "registrations",
         json!({"service": "shop", "instance": "a", "labels": {"team": "pay"}, "queues": queues}),
     );
+    let (mut decisions, configure) = (setup.tail("decisions"), json!({"command": "configure"}));
+    decisions.expect(configure.clone());
     weir.reload(&config);
     let republished = json!({"service": "shop", "outcome": "republished"});
     outcomes.expect_many(1, republished.clone());
@@ -222,7 +224,7 @@ fn a_pattern_adopts_new_topics_once_for_the_failed_groups_service_and_its_labels
 
     // A topic that moves to another entry goes on from where it was.
     weir.reload(&(config + &source(&early, "named", "")));
-    setup.tail("decisions").expect_many(3, json!({"command": "configure"}));
+    decisions.expect_many(3, configure);
     weir.wait_for_watermark(Duration::from_secs(2));
     fail(&early, "third");
     outcomes.expect_many(1, json!({"service": "named", "outcome": "parked"}));
