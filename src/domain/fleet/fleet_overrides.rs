@@ -19,12 +19,12 @@ use crate::domain::settings::Settings;
 use crate::domain::spelling::nearest;
 use crate::domain::watermark::Watermark;
 use crate::events::{
-    Command, Decision, Invalid, Millis, Override, QueueName, RuleName, ServiceName,
+    Command, Decision, GroupName, Invalid, Millis, Override, QueueName, RuleName, ServiceName,
 };
 
 /// The same override again within this time is a double click or a sender's retry.
 const DUPLICATE_WINDOW: Millis = 10_000;
-/// The most services whose last override is remembered for `DUPLICATE_WINDOW`.
+/// The most services and consumer groups whose last override is remembered for `DUPLICATE_WINDOW`.
 const MAX_RECENT: usize = 10_000;
 /// A misspelt service is compared with at most this many names, since each comparison is slow.
 const MAX_COMPARED: usize = 1_000;
@@ -36,8 +36,15 @@ pub struct FleetOverrides {
     /// The names of the policies, which count as rules.
     policies: Vec<RuleName>,
     has_changed: bool,
-    /// The last override of each service, or under `None` of the fleet, with its append time.
-    recent: BTreeMap<Option<ServiceName>, (Override, Millis)>,
+    /// The last override of each target, with its append time.
+    recent: BTreeMap<Target, (Override, Millis)>,
+}
+
+/// The service and the consumer group that an override names. With neither, it is for the fleet.
+type Target = (Option<ServiceName>, Option<GroupName>);
+
+fn target_of(request: &Override) -> Target {
+    (request.service.clone(), request.group.clone())
 }
 
 impl FleetOverrides {
@@ -54,7 +61,7 @@ impl FleetOverrides {
         // A sender that repeats a short pause to keep it alive must still be able to move its end.
         let window =
             request.ttl.map_or(DUPLICATE_WINDOW, |ttl| DUPLICATE_WINDOW.min(ttl.millis() / 10));
-        let last = self.recent.get(&request.service);
+        let last = self.recent.get(&target_of(request));
         request.id.is_some()
             && last.is_some_and(|(last, last_at)| last == request && at - last_at <= window)
     }
@@ -123,7 +130,7 @@ impl FleetOverrides {
         if self.recent.len() >= MAX_RECENT {
             self.recent.pop_last();
         }
-        self.recent.insert(request.service.clone(), (request.clone(), at));
+        self.recent.insert(target_of(request), (request.clone(), at));
     }
 
     fn apply_to_fleet(

@@ -472,3 +472,15 @@ fn a_direct_resume_calls_off_a_seek_and_never_stops_the_service_again() {
     assert_eq!((scene.fleet.controls.len(), &*scene.fleet.paused_queues()), (count + 1, ""));
     assert_eq!((scene.total(), scene.offsets()), (&Value::Null, vec![50, 60, 70]));
 }
+
+#[test]
+fn the_repeat_of_a_finished_seek_is_dropped_after_an_order_for_another_group() {
+    let mut scene = Scene::new("");
+    let request = with(seek("earliest"), "id", "s");
+    scene.finish(request.clone());
+    scene.assert_ended([10, 10, 10]);
+    scene.kafka.borrow_mut().commit(0, 20);
+    scene.fleet.send_raw(json!({"command": "clear", "group": "other"}));
+    scene.finish(request);
+    scene.assert_ended([20, 10, 10]);
+}
