@@ -4,13 +4,18 @@
 //! `None` beside the group says that its coordinator is not known.
 
 use std::collections::BTreeMap;
+use std::ptr;
+use std::time::Duration;
 
 use rdkafka::bindings::rd_kafka_admin_op_t::*;
 use rdkafka::bindings::*;
 use rdkafka::{Offset, TopicPartitionList};
 
-use super::client::Admin;
+use super::client::{Admin, Wait};
 use super::native::{AdminResult, Owned, array, check, check_code, elements, text};
+
+/// How long a commit may wait for its connection and its answer, whatever the client's timeout is.
+const COMMIT_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A committed offset, with the text that its consumer has committed beside it.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -79,12 +84,23 @@ impl Admin<'_> {
                 element.set_metadata(metadata);
             }
         }
-        let mut answers = self.per_group(
+        // A request for which librdkafka seeks the coordinator cannot be given a timeout, and could
+        // go out long after `is_wanted`. So a read finds the coordinator and connects to it first.
+        let found = self.memberships(&[(group, None)], "").remove(0)?;
+        let coordinator = found.coordinator.ok_or("the group has no coordinator")?;
+        let mut answers = self.send_and_wait(
             RD_KAFKA_ADMIN_OP_ALTERCONSUMERGROUPOFFSETS,
-            &[(group, None)],
-            |group, call| match is_wanted() {
-                true => call.alter_commits(group, &list),
-                false => Err("the earlier requests took too long".into()),
+            &[group],
+            Wait { request_timeout: Some(COMMIT_TIMEOUT), straggler_wait: None },
+            |group, call| {
+                // SAFETY: the options are live, and an empty error buffer is not written to.
+                check_code(unsafe {
+                    rd_kafka_AdminOptions_set_broker(call.options, coordinator, ptr::null_mut(), 0)
+                })?;
+                match is_wanted() {
+                    true => call.alter_commits(group, &list),
+                    false => Err("the earlier requests took too long".into()),
+                }
             },
             // SAFETY: the event is this call's result, and owns all that is read here.
             |event| unsafe {

@@ -19,7 +19,7 @@ pub struct GroupState {
     pub assigned_topics: Vec<String>,
 }
 
-/// Each call blocks for a few seconds at most.
+/// Each call blocks until Kafka has answered, or its requests have timed out.
 pub trait Broker {
     /// Describes a group. It fails for one that Weir may not or must not move.
     fn group(&self, group: &str) -> Result<GroupState, Obstacle>;

@@ -43,7 +43,7 @@ impl MoveRunner {
         self.running.insert(key, Arc::downgrade(&ticket));
         let groups = self.groups.upgrade().unwrap_or_else(|| {
             let id = format!("{}.moves", context.kafka.prefix);
-            Arc::new(Admin::for_groups(&context.kafka.cluster, &id, &|| false))
+            Arc::new(Admin::for_groups(&context.kafka.cluster, &id, &|| false).with_long_timeout())
         });
         self.groups = Arc::downgrade(&groups);
         let (tokio, context) = (&context.tokio, context.clone());
