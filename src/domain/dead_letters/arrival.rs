@@ -161,6 +161,7 @@ impl Arrival {
             kind: Arc::new(kind),
             state: State::Waiting(at),
             has_command: false,
+            replays_on_arrival: replay == Some(true),
             attempts,
             uncounted: 0,
             round_at: at,

@@ -52,6 +52,9 @@ pub struct Letter {
     /// needs a tombstone.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_command: bool,
+    /// Whether an operator has sent the letter to be replayed at once, as an edit or an import.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub replays_on_arrival: bool,
     /// The number of the last attempt.
     pub attempts: u32,
     /// The attempts that do not count against the retries, because they came before a replay or

@@ -149,8 +149,8 @@ impl Machine for Letters {
         self.started_at = now;
         (self.watermark, self.tick) = (Watermark::starting(now), Watermark::starting(now));
         self.store.finish_restore();
-        let edits = self.store.range(..).filter(|(_, letter)| letter.edit.is_some());
-        self.unrouted = edits.map(|(key, _)| key).collect();
+        let replays = self.store.range(..).filter(|(_, letter)| letter.replays_on_arrival);
+        self.unrouted = replays.map(|(key, _)| key).collect();
         self.payloads.set_capacity(self.store.budget().cache);
         self.reporter.start(&self.store, now);
     }

@@ -65,6 +65,18 @@ fn an_edited_record_goes_the_way_that_a_replay_would() {
 }
 
 #[test]
+fn an_imported_record_goes_the_way_that_a_replay_would_after_a_crash() {
+    for (mut rig, commands, jobs) in [(with_queues(""), 1, 0), (Rig::new(""), 0, 1)] {
+        let mut import = record("handed", "in", Some("own"));
+        import["imported"] = json!({"replay": true});
+        rig.send([import]);
+        rig.crash();
+        rig.advance(2_000);
+        assert_eq!((rig.commands.len(), rig.jobs.len()), (commands, jobs));
+    }
+}
+
+#[test]
 fn a_record_goes_the_way_that_its_dry_run_says() {
     let (own, foreign) = (Some("own"), Some("foreign"));
     let mut named = record("skipped", "in", foreign);
