@@ -35,7 +35,8 @@ fn rule_view(
     let (mut states, mut listed) = (BTreeMap::new(), Vec::new());
     for (group, figures) in groups.iter().filter(|(group, _)| rule.selects_group(group)) {
         let since = fleet.group_rules().claim(&rule.name, group).map(|claim| claim.since);
-        let state = match figures.as_ref().and_then(|figures| holds_for_group(rule, figures)) {
+        let holds = figures.as_ref().and_then(|it| holds_for_group(rule, it, since.is_some()));
+        let state = match holds {
             _ if is_disabled => RuleState::Disabled,
             _ if since.is_some() => RuleState::Firing,
             _ if is_frozen => RuleState::Frozen,
@@ -48,7 +49,7 @@ fn rule_view(
     }
     listed.sort_by_key(|(_, _, state, _)| state.urgency());
     let views = listed.into_iter().take(MAX_LISTED).map(|(group, figures, state, since)| {
-        let evaluation = figures.as_ref().map(|figures| evaluate_for_group(rule, figures));
+        let evaluation = figures.as_ref().map(|it| evaluate_for_group(rule, it, since.is_some()));
         let Evaluation { is_true: holds, signals } = evaluation.unwrap_or_default();
         GroupMatchView { group: group.clone(), state, since, holds, signals }
     });

@@ -26,12 +26,13 @@ const SEPARATORS: [char; 3] = ['-', '.', '_'];
 
 const POLICIES: &str = r#"
 # Alert when records wait for a group whose members do not commit ("stalled"), or that has no
-# members ("stopped"). After a day without members, a group counts as abandoned.
+# members ("stopped"). A group that is first seen with day-old records and no members counts as
+# abandoned, and starts no alert.
 [[rule]]
 name = "stalled"
 group = "*"
 when = '''lagStatus == "stalled" ||
-  (lagStatus == "stopped" && age > duration("5m") && age < duration("24h"))'''
+  (lagStatus == "stopped" && (firing || (age > duration("5m") && age < duration("24h"))))'''
 action = "alert"
 # To get the alert in chat, uncomment the next five lines.
 # notify = ["chat"]
@@ -152,7 +153,7 @@ fn sources(topics: &[&str], prefix: &str) -> String {
 mod tests {
     use super::*;
     use crate::config::Config;
-    use crate::domain::rules::RuleAction;
+    use crate::domain::rules::{self, Field, RuleAction};
 
     #[test]
     fn the_file_adopts_the_dead_letter_topics_and_no_others() {
@@ -190,6 +191,26 @@ mod tests {
         let rules = settings.rules.iter().map(|rule| (rule.action, rule.dry_run));
         assert_eq!(Vec::from_iter(rules), [(RuleAction::Alert, false), (RuleAction::Pause, true)]);
         assert!(settings.autoscalers[0].dry_run && settings.letters.source.is_empty());
+    }
+
+    #[test]
+    fn an_abandoned_group_starts_no_alert_but_an_alert_lasts_while_its_group_is_stopped() {
+        let text = starter(&Cluster::default(), "weir", &[]);
+        let settings = Config::parse(&text, &[]).unwrap().settings;
+        for (status, hours, is_firing, expected) in [
+            ("stopped", 1.0, false, true),
+            ("stopped", 25.0, false, false),
+            ("stopped", 25.0, true, true),
+            ("ok", 25.0, true, false),
+        ] {
+            let holds = settings.rules[0].when.holds(|signal, _| match signal.field {
+                Field::LagStatus => Some(rules::Value::Status(status)),
+                Field::AgeMs => Some(rules::Value::Number(hours * 3_600_000.0)),
+                Field::Firing => Some(rules::Value::Bool(is_firing)),
+                _ => None,
+            });
+            assert_eq!(holds, Some(expected), "{status} for {hours} h, firing: {is_firing}");
+        }
     }
 
     #[test]

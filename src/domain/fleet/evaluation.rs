@@ -118,6 +118,7 @@ impl<'a> Signals<'a> {
         let letters = || readings.letters(self.service(), now);
         let alarms = || readings.alarms(now);
         Some(Value::Number(match &signal.field {
+            Field::Firing => return Some(Value::Bool(is_firing)),
             Field::Paused => return Some(Value::Bool(self.paused())),
             Field::Alive => return Some(Value::Bool(self.has_instance(Instance::is_live)?)),
             Field::Ready => return Some(Value::Bool(self.has_instance(Instance::is_ready)?)),

@@ -42,19 +42,20 @@ struct GroupState {
 }
 
 /// Evaluates a rule for a group, with the values that it read.
-pub fn evaluate_for_group(rule: &Rule, figures: &LagFigures) -> Evaluation {
-    rule.when.explain(|signal, age| read(figures, signal, age))
+pub fn evaluate_for_group(rule: &Rule, figures: &LagFigures, is_firing: bool) -> Evaluation {
+    rule.when.explain(|signal, age| read(figures, signal, is_firing, age))
 }
 
 /// Returns whether a rule's condition is true for a group, or `None` if it has no data.
-pub fn holds_for_group(rule: &Rule, figures: &LagFigures) -> Option<bool> {
-    rule.when.holds(|signal, age| read(figures, signal, age))
+pub fn holds_for_group(rule: &Rule, figures: &LagFigures, is_firing: bool) -> Option<bool> {
+    rule.when.holds(|signal, age| read(figures, signal, is_firing, age))
 }
 
 /// Returns the value of a signal, such as `lag`, for a group.
-fn read(figures: &LagFigures, signal: &Signal, age: Age) -> Option<Value> {
+fn read(figures: &LagFigures, signal: &Signal, is_firing: bool, age: Age) -> Option<Value> {
     let whole = Some(figures).filter(|figures| !figures.partial);
     Some(Value::Number(match signal.field {
+        Field::Firing => return Some(Value::Bool(is_firing)),
         Field::Paused => return Some(Value::Bool(figures.is_stopped)),
         // A partition that cannot be read does not hide the stall of another.
         Field::LagStatus => {
@@ -130,7 +131,8 @@ impl GroupRules {
         for (group, figures) in context.observations.groups.lag().selectable() {
             let has_state = self.groups.contains_key(group);
             for rule in rules.values().filter(|rule| rule.selects_group(group)) {
-                let is_true = holds_for_group(rule, &figures);
+                let is_firing = has_state && self.claim(&rule.name, group).is_some();
+                let is_true = holds_for_group(rule, &figures, is_firing);
                 if has_state || is_true == Some(true) {
                     if !self.groups.contains_key(group) {
                         self.groups.insert(group.clone(), GroupState::default());
@@ -201,7 +203,8 @@ impl GroupState {
             self.streaks.insert(name.clone(), streak);
         }
         let Some(transition) = transition else { return };
-        let Evaluation { signals, .. } = evaluate_for_group(rule, figures);
+        let Evaluation { signals, .. } =
+            evaluate_for_group(rule, figures, self.claims.contains_key(name));
         let (reason, is_firing) = (rule.when.reason(&signals), transition == Transition::Fire);
         // A rule that fires already does so again only when its `dry_run` is switched.
         if let Some(claim) = self.claims.remove(name) {

@@ -122,9 +122,11 @@ impl Condition {
             Some(Value::Bool(flag)) => flag.into(),
             Some(Value::Status(word)) => word.into(),
         };
+        // `firing` is left out, since each alert would otherwise say that it is false.
+        let shown = self.paths().filter(|(_, signal)| signal.field != Field::Firing);
         Evaluation {
             is_true: self.expression.is_true(&value_of),
-            signals: self.paths().map(|(path, signal)| (path.clone(), published(signal))).collect(),
+            signals: shown.map(|(path, signal)| (path.clone(), published(signal))).collect(),
         }
     }
 

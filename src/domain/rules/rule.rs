@@ -151,7 +151,7 @@ impl Rule {
         match self.when.paths().find(|(_, signal)| !signal.is_of_group()) {
             Some((path, _)) => Err(Invalid::new(format!(
                 "a group has no signal {path}: it has lag, age, drain, lagStatus, partitions, \
-                 consumers and paused"
+                 consumers, paused and firing"
             ))),
             None => Ok(()),
         }

@@ -32,6 +32,8 @@ pub enum Age {
 /// What a signal reads of its service or queue.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Field {
+    /// Whether the rule itself fires, which lets it have one condition to start and one to go on.
+    Firing,
     Lag,
     AgeMs,
     /// The time to clear the lag at the current rates.
@@ -143,6 +145,7 @@ impl Signal {
             _ => (None, path),
         };
         let (queue, field) = match path {
+            ["firing"] if service.is_none() => (None, Field::Firing),
             ["queues", name, rest @ ..] => (Some(name.parse()?), parse_leaf(rest, QUEUE_FIELDS)?),
             _ => (None, service_field(path)?),
         };
@@ -156,7 +159,7 @@ impl Signal {
         is_own
             && matches!(
                 self.field,
-                Lag | AgeMs | DrainMs | LagStatus | Consumers | Partitions | Paused
+                Lag | AgeMs | DrainMs | LagStatus | Consumers | Partitions | Paused | Firing
             )
     }
 
@@ -173,6 +176,7 @@ impl Signal {
             | Field::ReceiverLatencyMs(_) => Type::Millis,
             Field::Metric(metric) if metric.is_time() => Type::Millis,
             Field::Paused | Field::Alive | Field::Ready | Field::AnyDependencyDown => Type::Bool,
+            Field::Firing => Type::Bool,
             Field::LagStatus => Type::Status(GroupStatus::WORDS),
             Field::Status => Type::Status(ServiceStatus::WORDS),
             Field::DependencyStatus(_) => Type::Status(DependencyStatus::WORDS),

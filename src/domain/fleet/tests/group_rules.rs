@@ -191,3 +191,16 @@ fn the_view_counts_every_group_and_gives_no_state_for_one_that_it_cannot_list() 
     let matches = json!({"states": {"firing": 301, "quiet": 1}});
     assert_has(&states_of(&fleet, "g399")[0], json!({"group": null, "matches": matches}));
 }
+
+#[test]
+fn a_condition_can_keep_an_alert_that_it_would_not_start() {
+    let when = "lag > 100 && (firing || lag < 1000)";
+    let mut fleet = TestFleet::new(&BEHIND.replace("lag > 100", when));
+    poll(&mut fleet, 5, &[group("a", 500), group("b", 5_000)]);
+    fleet.take_over(1_000);
+    poll(&mut fleet, 8, &[group("a", 5_000), group("b", 5_000)]);
+    assert_eq!(log(&fleet), ["alert a"]);
+    assert_eq!(fleet.decisions_of("alert")[0]["signals"], json!({"lag": 500}));
+    poll(&mut fleet, 5, &[group("a", 0), group("b", 5_000)]);
+    assert_resolved(&fleet, "no longer true");
+}
