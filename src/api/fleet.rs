@@ -88,6 +88,8 @@ pub struct FleetView {
 impl FleetView {
     /// This view is rewritten about once a second, so at this age no node is writing it.
     pub const MAX_AGE: Millis = 15_000;
+    /// The view leads with this many of the worst groups.
+    pub const MAX_WORST_GROUPS: usize = 10;
     /// The sentence to show while `current` is false, because Weir is out of touch with Kafka.
     pub const BEHIND: &str =
         "Weir is behind its inputs. Until it has caught up, rules hold and nothing is marked down.";
@@ -506,6 +508,17 @@ impl GroupConcern {
         let (severity, why) = (GroupRank::from(group).severity(), group.reason.clone());
         let (group, service) = (group.group.clone(), service.cloned());
         Self { group, service, status, severity, why, lag, upper_bound, age_ms }
+    }
+
+    /// Returns the worst of some groups that are in trouble, each of them once.
+    pub fn worst<'a>(troubled: impl Iterator<Item = &'a Self>) -> Vec<Self> {
+        let by_name = BTreeMap::from_iter(troubled.map(|one| (&one.group, one)));
+        let mut all = Vec::from_iter(by_name.into_values());
+        // The number of members only tells an abandoned group, which is not in trouble.
+        all.sort_by_key(|one| {
+            GroupRank { status: one.status, members: None, age_ms: one.age_ms }.sort_key()
+        });
+        all.into_iter().take(FleetView::MAX_WORST_GROUPS).cloned().collect()
     }
 }
 

@@ -31,8 +31,6 @@ use crate::events::{
 
 /// The fleet's view names at most this many groups in trouble.
 const MAX_GROUPS: usize = 100;
-/// The fleet's view leads with this many of the worst groups.
-const MAX_WORST_GROUPS: usize = 10;
 
 /// Rebuilds the views that are due, and appends them to `views`.
 pub fn refresh_views(fleet: &Fleet, due: Refresh, now: Millis, views: &mut Vec<ViewChange>) {
@@ -58,6 +56,11 @@ pub fn refresh_views(fleet: &Fleet, due: Refresh, now: Millis, views: &mut Vec<V
             Some((lag.status, lag.reason))
         });
         summary.topics = consumed_topics(fleet, service);
+        summary.troubled_groups = (summary.groups.iter())
+            .filter_map(|group| fleet.lag().group(group))
+            .filter(|lag| GroupRank::from(&***lag).is_in_trouble())
+            .map(|lag| GroupConcern::new(lag, Some(service.name())))
+            .collect();
         views.extend(service_changes(service.name(), Some((view, summary))));
     }
 }
@@ -106,7 +109,7 @@ fn fleet_view(fleet: &Fleet, now: Millis) -> FleetView {
     FleetView {
         groups_total: unowned.clone().count(),
         groups: unowned.take(MAX_GROUPS).map(concern).collect(),
-        worst_groups: worst.take(MAX_WORST_GROUPS).map(concern).collect(),
+        worst_groups: worst.take(FleetView::MAX_WORST_GROUPS).map(concern).collect(),
         watched_groups: ranked.len(),
         limits: limit_views(fleet.limit_alerts().iter()),
         unconfirmed_rules: (fleet.guards().waiting())

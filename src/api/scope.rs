@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::fleet::FleetView;
+use super::fleet::{FleetView, GroupConcern};
 use super::overview::{FleetFigures, FleetSummary, LetterShardSummary};
 use super::summary::ServiceSummary;
 use crate::domain::selector::{Patterns, ServiceSelector};
@@ -116,6 +116,7 @@ impl Scope {
         for budget in &mut budgets {
             budget.shares.retain(|one| one.service.as_ref().is_some_and(|name| self.has(name)));
         }
+        let troubled = services.iter().flat_map(|one| &one.troubled_groups);
         // Every field is named here, so that a new one is not shown to every token by oversight.
         let fleet = FleetView {
             at: whole.at,
@@ -135,7 +136,7 @@ impl Scope {
             group_rules: Vec::new(),
             groups: Vec::new(),
             groups_total: 0,
-            worst_groups: only(&whole.worst_groups, |one| groups.contains(&one.group)),
+            worst_groups: GroupConcern::worst(troubled.filter(|one| groups.contains(&one.group))),
             watched_groups: groups.len(),
             limits: only(&whole.limits, |one| one.service().is_some_and(|name| self.has(name))),
         };
@@ -195,6 +196,18 @@ mod tests {
             assert_eq!(billing().has_decision(&decision, &groups), is_seen, "{decision:?}");
             assert!(Scope::ALL.has_decision(&decision, &BTreeSet::new()));
         }
+    }
+
+    #[test]
+    fn the_worst_groups_of_a_scope_are_ranked_and_each_is_listed_once() {
+        let concern = |(group, status, age_ms): (&str, &str, u64)| -> GroupConcern {
+            let fields = json!({"group": group, "status": status, "severity": "warning", "why": "", "ageMs": age_ms});
+            serde_json::from_value(fields).unwrap()
+        };
+        let all =
+            [("a", "growing", 9), ("b", "stalled", 1), ("c", "stalled", 5), ("b", "stalled", 1)];
+        let worst = GroupConcern::worst(all.map(concern).iter());
+        assert_eq!(Vec::from_iter(worst.iter().map(|one| one.group.as_str())), ["c", "b", "a"]);
     }
 
     #[test]

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::fleet::{
-    ControlState, OverrideView, QueueView, RuleState, RuleView, ServiceView, Severity,
+    ControlState, GroupConcern, OverrideView, QueueView, RuleState, RuleView, ServiceView, Severity,
 };
 use super::wording::for_queues;
 use crate::domain::delivery::LetterFigures;
@@ -92,6 +92,9 @@ pub struct ServiceSummary {
     /// The consumer groups of the service's queues.
     #[serde(default)]
     pub groups: Vec<GroupName>,
+    /// Those of the groups that are in trouble.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub troubled_groups: Vec<GroupConcern>,
     /// The topics that the service consumes.
     #[serde(default)]
     pub topics: Vec<String>,
@@ -154,6 +157,7 @@ impl ServiceSummary {
             terms: names.map(str::to_owned).chain(labels).collect::<Vec<_>>().join("\t"),
             labels: view.labels.clone(),
             groups: view.queues.iter().filter_map(|queue| queue.group.clone()).collect(),
+            troubled_groups: Vec::new(),
             topics: Vec::new(),
             pauses: pause.map_or_else(|| queue_pauses(view), |whole| vec![whole]),
             overrides: view.overrides.clone(),
