@@ -1,4 +1,4 @@
-.PHONY: demo console reference test test-chart test-install test-matrix test-platforms lint lint-others lint-rust lint-rust-rest drivers other-drivers release simulate chaos soak
+.PHONY: demo console reference test test-chart test-install test-isolation test-matrix test-platforms lint lint-others lint-rust lint-rust-rest drivers other-drivers release simulate chaos soak
 .PHONY: bench-api bench-clients bench-control bench-deliveries bench-isolation bench-lag bench-metrics bench-overload bench-rules bench-scale
 
 PYTHON = PYTHONPATH=tests/conformance:benches "$$(dev/setup python)/bin/python"
@@ -21,8 +21,11 @@ test-platforms:
 	dev/setup test kerberos
 	dev/with-stack cargo test --locked --all-features --test platforms -- $(ARGS)
 	$(if $(ARGS),,"$$(dev/setup python)/bin/pytest" -m platform --numprocesses 0 sdk/python/tests)
-	$(if $(ARGS),,$(MAKE) drivers && dev/with-stack "$$(dev/setup python)/bin/pytest" -m platform tests/conformance)
 	$(if $(ARGS),,$(MAKE) drivers && dev/with-stack "$$(dev/setup python)/bin/pytest" -m platform --numprocesses 0 -s tests/conformance)
+
+test-isolation:
+	dev/setup test
+	dev/with-stack --registry cargo test --locked --all-features --test stack -- --test-threads 2 isolation::
 
 test-matrix:
 	dev/matrix $(ARGS)

@@ -76,7 +76,9 @@ impl LyingInstance {
         (request["service"], request["id"]) = ("audit".into(), id.as_str().into());
         env.send(Topic::Overrides, request.to_string());
         if !lies.is_empty() && env.rng.chance(0.7) {
-            self.lie = Some((env.rng.pick(lies), env.now + env.rng.within(2_000..=20_000)));
+            // Most lies must last until Weir calls the command overdue.
+            let lasts = if env.rng.chance(0.3) { env.rng.within(2_000..=8_000) } else { 30_000 };
+            self.lie = Some((env.rng.pick(lies), env.now + lasts));
         }
         self.unconfirmed = Some(id);
     }

@@ -32,9 +32,10 @@ impl Tenant for AlarmFlood {
 
     fn account(&self, scene: &Scene) -> Verdict<String> {
         scene.wait_for_page("/api/v1/alarms/summary", |summary| {
-            // The summary also counts the well-behaved service's alarms, each for a moment.
+            // The summary also counts the well-behaved service's alarms, each for a moment. So it
+            // is `recover` that proves the exact number.
             let (waiting, sent) = (&summary["waiting"], self.alarms);
-            require(*waiting == sent, || format!("{waiting} of {sent} alarms wait"))?;
+            require(waiting.as_u64() >= Some(sent), || format!("{waiting} of {sent} alarms wait"))?;
             Ok(format!("all {sent} alarms wait, {} of them in Kafka", summary["overflow"]))
         })
     }
