@@ -316,7 +316,7 @@ fn rule_end(
         (None, group) => {
             let lag = context.observations.groups.lag();
             let figures = group.as_ref().and_then(|group| lag.figures(group, &[]));
-            figures.map(|figures| evaluate_for_group(rule, &figures)).unwrap_or_default()
+            figures.map(|figures| evaluate_for_group(rule, &figures, true)).unwrap_or_default()
         }
     };
     let values = BTreeMap::from_iter(evaluation.signals.iter().take(MAX_VALUES).map(shortened));
