@@ -59,5 +59,6 @@ def test_weir_rejects_nothing_that_the_client_sends(pair):
     rejected = pair.tail("rejected")
     end = rejected.first(value="the end")
     # Weir knows nothing of the dead letters whose retry commands another test forges, so it
-    # rejects their results. Their ids start with "odd-".
-    assert [one for one in rejected.all() if '"odd-' not in one["value"]] == [end]
+    # rejects their results. Their ids start with "odd-". Overrides come from the tests.
+    own = [one for one in rejected.all() if not one["topic"].endswith(".overrides")]
+    assert [one for one in own if '"odd-' not in one["value"]] == [end]

@@ -47,7 +47,7 @@ def project(tmp_path_factory):
     for source, copy in ((SDK, "weir/sdk/java"), (SDK / "example", "orders")):
         shutil.copytree(source, parent / copy, ignore=shutil.ignore_patterns("target"))
     # The README's first block installs the starter. Its second builds, runs and pauses the example.
-    install, example = blocks("sh")
+    install, example, *_ = blocks("sh")
     shell(install + example.splitlines()[0], parent / "orders")
     return parent / "orders"
 
