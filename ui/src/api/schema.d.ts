@@ -980,6 +980,7 @@ export interface components {
             service: components["schemas"]["ServiceName"];
             status?: number | null;
             target?: components["schemas"]["DependencyName"] | null;
+            unprovenTopic?: boolean | null;
         };
         Decision: {
             at?: components["schemas"]["i64"];
@@ -1318,6 +1319,7 @@ export interface components {
             status?: number | null;
             target?: components["schemas"]["DependencyName"] | null;
             topic?: string | null;
+            unprovenTopic?: boolean;
             unrepeatable?: boolean;
         };
         LastFailure: components["schemas"]["CallResult"] & {
@@ -1394,7 +1396,6 @@ export interface components {
             behind?: string | null;
             cause?: components["schemas"]["ParkCause"] | null;
             correlationId?: string | null;
-            digest?: string | null;
             discarded?: components["schemas"]["Discard"] | null;
             dueAt?: components["schemas"]["i64"] | null;
             edit?: components["schemas"]["Edit"] | null;
@@ -1565,6 +1566,7 @@ export interface components {
             service: components["schemas"]["ServiceName"];
             status?: number | null;
             target?: components["schemas"]["DependencyName"] | null;
+            unprovenTopic?: boolean | null;
         } | {
             auth?: components["schemas"]["Auth"];
             correlationId?: string | null;
@@ -1587,6 +1589,7 @@ export interface components {
             service: components["schemas"]["ServiceName"];
             status?: number | null;
             target?: components["schemas"]["DependencyName"] | null;
+            unprovenTopic?: boolean | null;
         }[];
         OneOrMany_Heartbeat: {
             dependencies?: {
@@ -1667,6 +1670,7 @@ export interface components {
             group?: components["schemas"]["GroupName"] | null;
             id?: string | null;
             letters?: components["schemas"]["LetterId"][] | null;
+            limited?: boolean | null;
             offset?: number | null;
             offsets?: components["schemas"]["PartitionOffset"][] | null;
             overflow?: boolean | null;
@@ -1695,6 +1699,7 @@ export interface components {
             group?: components["schemas"]["GroupName"] | null;
             id?: string | null;
             letters?: components["schemas"]["LetterId"][] | null;
+            limited?: boolean | null;
             offset?: number | null;
             offsets?: components["schemas"]["PartitionOffset"][] | null;
             overflow?: boolean | null;
@@ -1764,6 +1769,7 @@ export interface components {
             group?: components["schemas"]["GroupName"] | null;
             id?: string | null;
             letters?: components["schemas"]["LetterId"][] | null;
+            limited?: boolean | null;
             offset?: number | null;
             offsets?: components["schemas"]["PartitionOffset"][] | null;
             overflow?: boolean | null;
@@ -1808,6 +1814,7 @@ export interface components {
             alarms?: components["schemas"]["AlarmTotals"] | null;
             at: components["schemas"]["i64"];
             budgets?: components["schemas"]["BudgetView"][];
+            configWarning?: string | null;
             counts: components["schemas"]["Counts"];
             dependencies: components["schemas"]["DependencyRow"][];
             dependenciesTotal: number;
