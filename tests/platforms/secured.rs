@@ -209,7 +209,7 @@ fn all_parties_work_under(kafka: &Secured, acls: &[[String; 4]]) {
     };
     assert_output(&kcat(&kafka.admin, &words("-P -t orders.new-dlt"), "adopted\n"), 0, &[]);
     weir.expect("/api/v1/letters", json!({"letters": [{"state": "parked"}]}));
-    assert_output(&weir.cli(&["letters", "replay", "orders", "--all"]), 0, &[]);
+    assert_output(&weir.cli(&["letters", "replay", "orders", "--all", "--to-topic"]), 0, &[]);
     weir.expect("/api/v1/groups/orders", json!({"partitions": [{"committed": 1, "lag": 0}]}));
     tokio.block_on(service.failed_payload("p", &1, Failure::status(503, "busy")).send()).unwrap();
     let succeeded = json!({"id": "p", "outcome": "succeeded"});

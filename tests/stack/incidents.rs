@@ -72,6 +72,7 @@ fn records_are_peeked_at_and_skipped_and_a_seek_is_undone_from_a_script() {
     assert_output(&weir.cli_line(&format!("{skip} --offset 2")), 1, &["not the group's commit"]);
 
     let text = assert_output(&weir.cli_line(&format!("seek {group} --ago 3d")), 0, &["applied"]);
+    assert_output(&weir.cli_line(&format!("seek {group} --ago 1ms")), 1, &["would pass over"]);
     assert_eq!(commit(), 0);
     let undo = text.lines().find_map(|line| line.strip_prefix("To undo  weir ")).unwrap();
     assert_output(&weir.cli_line(undo), 0, &["applied"]);

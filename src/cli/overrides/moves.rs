@@ -1,9 +1,10 @@
 //! `weir skip` and `weir seek`, which move a consumer group's committed offsets.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::send::SendOptions;
 use crate::api::peek::Peek;
+use crate::api::wording::pluralize;
 use crate::cli::time;
 use crate::events::{
     Command, GroupName, Invalid, Override, PartitionOffset, SeekTarget, Span, TimeRange,
@@ -120,6 +121,15 @@ impl Seek {
             },
             (topic, partition, _) => Override { topic, partition, ..request },
         };
+        // Whoever says `--ago` means to go back, and must not lose records that still wait.
+        if let Some(to) = to.filter(|_| ago.is_some() && !options.dry_run) {
+            let passed = options.send.count_passed(&request).await?;
+            ensure!(
+                passed == 0,
+                "the group lags further behind, and would pass over {}; nothing was moved. Choose partitions with --topic and --partition, or move forward with --to {to}",
+                pluralize(passed as usize, "record", "records")
+            );
+        }
         options.send(request).await
     }
 }

@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use indicatif::ProgressBar;
 
 use super::direct;
@@ -107,25 +107,7 @@ impl SendOptions {
         if self.no_wait {
             return acknowledge(&request, self.json);
         }
-        let (mut status, mut last_error) = (None, None);
-        let spinner = ProgressBar::new_spinner();
-        let polling = async {
-            let id = [("id", request.id.clone().unwrap_or_default())];
-            loop {
-                match self.api.get::<OverrideStatus>(&["override"], &id).await {
-                    Ok(latest) => (status, last_error) = (Some(latest), None),
-                    Err(error) => last_error = Some(format!("{error:#}")),
-                }
-                match &status {
-                    Some(status) if self.outcome(&request, status).is_some() => return,
-                    Some(status) => spinner.set_message(sanitize(&status.detail)),
-                    None => spinner.tick(),
-                }
-                tokio::time::sleep(POLL_INTERVAL).await;
-            }
-        };
-        tokio::time::timeout(self.timeout(&request).duration(), polling).await.ok();
-        spinner.finish_and_clear();
+        let (status, last_error) = self.follow(&request).await;
         let shown = match &status {
             Some(status) if self.json => print_json(status),
             Some(status) if request.command.moves_offsets() => print(move_report(status)),
@@ -138,6 +120,43 @@ impl SendOptions {
             Err(self.unconfirmed(&request, last_error.or(status.map(|one| one.detail))))
         })?;
         shown
+    }
+
+    /// Returns how many records a seek would pass over, by a dry run of it.
+    pub async fn count_passed(&self, seek: &Override) -> Result<u64> {
+        let dry_run = self.attribution.apply(Override { dry_run: Some(true), ..seek.clone() });
+        dry_run.validate().map_err(Exit::usage)?;
+        self.api.post("overrides", &dry_run).await?;
+        let status = self.follow(&dry_run).await.0;
+        let outcome = status.as_ref().and_then(|status| self.outcome(&dry_run, status));
+        outcome.context("Weir did not answer a dry run of the seek; nothing was moved")??;
+        let last = status.as_ref().and_then(|status| status.decisions.last());
+        Ok(last.iter().flat_map(|last| &last.offsets).map(|one| one.passed).sum())
+    }
+
+    /// Polls until the override has an outcome or the time is up. Returns its last status, and the
+    /// error of the last poll if that failed.
+    async fn follow(&self, request: &Override) -> (Option<OverrideStatus>, Option<String>) {
+        let (mut status, mut last_error) = (None, None);
+        let spinner = ProgressBar::new_spinner();
+        let polling = async {
+            let id = [("id", request.id.clone().unwrap_or_default())];
+            loop {
+                match self.api.get::<OverrideStatus>(&["override"], &id).await {
+                    Ok(latest) => (status, last_error) = (Some(latest), None),
+                    Err(error) => last_error = Some(format!("{error:#}")),
+                }
+                match &status {
+                    Some(status) if self.outcome(request, status).is_some() => return,
+                    Some(status) => spinner.set_message(sanitize(&status.detail)),
+                    None => spinner.tick(),
+                }
+                tokio::time::sleep(POLL_INTERVAL).await;
+            }
+        };
+        tokio::time::timeout(self.timeout(request).duration(), polling).await.ok();
+        spinner.finish_and_clear();
+        (status, last_error)
     }
 
     /// Returns the command's result, or `None` while there is more to wait for.
