@@ -23,6 +23,7 @@ const FLAW_SEEDS: u64 = 300;
 const TWIN_SEEDS: u64 = 80;
 const SELECTION_SEEDS: u64 = 50;
 const MAINTENANCE_SEEDS: u64 = 25;
+const CLAIM_SEEDS: u64 = 75;
 const MOVE_SEEDS: u64 = 20;
 const NOISY_SEEDS: u64 = 60;
 const CLOCK_SEEDS: u64 = 60;
@@ -96,8 +97,7 @@ fn seeds(default_count: u64) -> Range<u64> {
 #[test]
 fn the_guarantees_hold_through_faults() {
     let faults = Fault::ALL.map(|(fault, _)| format!("{fault:?}"));
-    let events = "rejected, applied, overdue for KeepsCommitting, overdue for KeepsItsCount, \
-        overdue for RunsAnotherConsumer, alert fired, alert resolved, cleared by id, \
+    let events = "rejected, applied, alert fired, alert resolved, cleared by id, \
         start notified, repeat notified, end notified, notification taken, \
         group alert fired, group alert resolved, \
         unlisted under a total of 0, override expired, rule fired, rule released, instance down, \
@@ -106,6 +106,14 @@ fn the_guarantees_hold_through_faults() {
         letter discarded, letter edited, letter returned, record parked, call in doubt, alarm dispatched, alarm escalated, window, late part, backfill";
     let expected = faults.into_iter().chain(events.split(", ").map(String::from));
     Suite::new(Mode::Faults, &Scenario::ALL).run_all(FAULT_SEEDS, "the_guarantees", expected);
+}
+
+#[test]
+fn an_instance_that_only_claims_to_obey_is_called_overdue() {
+    let lies = ["KeepsCommitting", "KeepsItsCount", "RunsAnotherConsumer"];
+    let expected = lies.map(|lie| format!("overdue for {lie}"));
+    let suite = Suite::new(Mode::Faults, &[Scenario::Claims]);
+    suite.run_all(CLAIM_SEEDS, "an_instance_that_only_claims", expected);
 }
 
 /// An order is a replay or a discard of dead letters. Its dry run returns a token that stands for

@@ -213,8 +213,6 @@ fn a_pattern_adopts_new_topics_once_for_the_failed_groups_service_and_its_labels
         "registrations",
         json!({"service": "shop", "instance": "a", "labels": {"team": "pay"}, "queues": queues}),
     );
-    let (mut decisions, configure) = (setup.tail("decisions"), json!({"command": "configure"}));
-    decisions.expect(configure.clone());
     weir.reload(&config);
     let republished = json!({"service": "shop", "outcome": "republished"});
     outcomes.expect_many(1, republished.clone());
@@ -224,7 +222,8 @@ fn a_pattern_adopts_new_topics_once_for_the_failed_groups_service_and_its_labels
 
     // A topic that moves to another entry goes on from where it was.
     weir.reload(&(config + &source(&early, "named", "")));
-    decisions.expect_many(3, configure);
+    // The empty file at the start was no change of the defaults.
+    setup.tail("decisions").expect_many(2, json!({"command": "configure"}));
     weir.wait_for_watermark(Duration::from_secs(2));
     fail(&early, "third");
     outcomes.expect_many(1, json!({"service": "named", "outcome": "parked"}));
