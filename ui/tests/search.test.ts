@@ -179,11 +179,13 @@ test("a page starts at its first row, and Previous leads back", async () => {
   await expect.poll(rejected).toBe(160);
   const page = await open("#/rejected?q=bad");
   const first = page.locator("tbody tr").first();
+  // A row has no box for a moment when a live update replaces it.
+  const top = async () => (await first.boundingBox())?.y;
   const goTo = async (name: string, from: string) => {
     await page.getByRole("link", { name, exact: true }).click();
     await expect.poll(() => first.innerText()).not.toBe(from);
     // The first row must lie below the header, which is 48 px high.
-    expect((await first.boundingBox())?.y).toBeGreaterThan(48);
+    await expect.poll(top).toBeGreaterThan(48);
     return first.innerText();
   };
   const one = await first.innerText();
@@ -201,7 +203,7 @@ test("a page starts at its first row, and Previous leads back", async () => {
   await shows(page.locator("main"), "1–50 of 160");
   await button(page, "Next").click();
   await shows(page.locator("main"), "51–100 of 160");
-  expect((await first.boundingBox())?.y).toBeGreaterThan(48);
+  await expect.poll(top).toBeGreaterThan(48);
 });
 
 test("a truncated value ends in an ellipsis", async () => {
