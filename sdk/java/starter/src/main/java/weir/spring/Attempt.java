@@ -5,9 +5,10 @@ import java.time.Instant;
 import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
+import weir.spring.listeners.Listeners;
 import weir.spring.listeners.ManagedListener;
-import weir.spring.listeners.Reconciler;
 import weir.spring.listeners.Redelivery;
+import weir.spring.queues.Reconciler;
 import weir.spring.wire.Json;
 
 /**
@@ -17,15 +18,17 @@ import weir.spring.wire.Json;
  */
 final class Attempt {
   private final String instance;
-  // The reconciler knows the listeners, and applies Weir's control records to them.
+  // The reconciler applies Weir's control records to the listeners.
   private final Reconciler reconciler;
+  private final Listeners listeners;
   private final RetryHandler handler;
   private final Thread thread = Thread.currentThread();
   private boolean ended;
   private boolean overdue;
 
   /** Creates an attempt. The handler is null if the application has no such bean. */
-  Attempt(String instance, Reconciler reconciler, RetryHandler handler) {
+  Attempt(String instance, Reconciler reconciler, Listeners listeners, RetryHandler handler) {
+    this.listeners = listeners;
     this.instance = instance;
     this.reconciler = reconciler;
     this.handler = handler;
@@ -43,7 +46,7 @@ final class Attempt {
       if (retry.record() != null) {
         Json record = letter.object("record");
         listener =
-            reconciler
+            listeners
                 .find(namedQueue, record.text("topic"), record.text("group"))
                 .filter(Redelivery::isPossible);
       }

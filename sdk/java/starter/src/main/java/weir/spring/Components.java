@@ -5,8 +5,9 @@ import java.time.Duration;
 import org.springframework.beans.factory.DisposableBean;
 import org.springframework.context.ApplicationContext;
 import weir.spring.actuator.HealthPoller;
-import weir.spring.listeners.Reconciler;
+import weir.spring.listeners.Listeners;
 import weir.spring.listeners.UncontrolledConsumers;
+import weir.spring.queues.Reconciler;
 import weir.spring.wire.BlockingProducer;
 import weir.spring.wire.InstanceContext;
 import weir.spring.wire.Limits;
@@ -33,6 +34,7 @@ final class Components implements DisposableBean {
           });
   // The reconciler pauses and scales the listeners as the control record says.
   final Reconciler reconciler;
+  final Listeners listeners;
   final UncontrolledConsumers uncontrolled;
   final HealthPoller health;
   final Connections connections;
@@ -58,7 +60,8 @@ final class Components implements DisposableBean {
     boolean obeys = settings.obey() != WeirProperties.Obey.NEVER;
     reconciler =
         new Reconciler(obeys, settings.exclude(), heartbeatDue::raise, registrationDue::raise);
-    uncontrolled = new UncontrolledConsumers(reconciler);
+    listeners = new Listeners(reconciler, heartbeatDue::raise, registrationDue::raise);
+    uncontrolled = new UncontrolledConsumers(reconciler, listeners);
     health =
         new HealthPoller(settings.heartbeatInterval(), heartbeatDue::raise, registrationDue::raise);
     connections = new Connections(context, reconciler, settings);

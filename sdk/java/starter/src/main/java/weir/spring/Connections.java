@@ -9,8 +9,8 @@ import org.springframework.beans.factory.ObjectProvider;
 import org.springframework.core.ResolvableType;
 import org.springframework.kafka.core.ConsumerFactory;
 import org.springframework.kafka.core.ProducerFactory;
-import weir.spring.listeners.ManagedListener;
-import weir.spring.listeners.Reconciler;
+import weir.spring.queues.Reconciler;
+import weir.spring.queues.Workload;
 import weir.spring.wire.Connection;
 
 /**
@@ -48,7 +48,7 @@ final class Connections {
   /** Returns whether Weir's topics are on the same brokers as every listener's topics. */
   boolean listenersShareBrokersWithWeir() {
     Connection weir = reading();
-    return reconciler.all().stream().map(ManagedListener::connection).allMatch(weir::reachesSameAs);
+    return reconciler.all().stream().map(Workload::connection).allMatch(weir::reachesSameAs);
   }
 
   /**
@@ -76,7 +76,7 @@ final class Connections {
     return reconciler.all().stream()
         .filter(listener -> !reconciler.isStartersOwn(listener))
         .min(Comparator.comparing(listener -> listener.spec().name()))
-        .map(ManagedListener::connection);
+        .map(Workload::connection);
   }
 
   private Optional<Connection> ofConsumerFactory() {

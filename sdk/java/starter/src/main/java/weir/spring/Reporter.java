@@ -16,7 +16,7 @@ import org.springframework.boot.availability.ReadinessState;
 import org.springframework.boot.info.BuildProperties;
 import org.springframework.context.ApplicationContext;
 import weir.spring.actuator.Addresses;
-import weir.spring.listeners.Reconciler;
+import weir.spring.queues.Reconciler;
 import weir.spring.wire.BlockingProducer;
 import weir.spring.wire.Deadline;
 import weir.spring.wire.InstanceContext;

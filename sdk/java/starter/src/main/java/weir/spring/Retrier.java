@@ -14,7 +14,8 @@ import org.apache.kafka.clients.consumer.ConsumerRecord;
 import org.apache.kafka.common.KafkaException;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
-import weir.spring.listeners.Reconciler;
+import weir.spring.listeners.Listeners;
+import weir.spring.queues.Reconciler;
 import weir.spring.wire.BlockingProducer;
 import weir.spring.wire.Deadline;
 import weir.spring.wire.InstanceContext;
@@ -44,6 +45,7 @@ final class Retrier {
   /** Applies Weir's control records, and so knows whether the instance is paused. */
   private final Reconciler reconciler;
 
+  private final Listeners listeners;
   private final RetryHandler handler;
   private final BlockingProducer sender;
   private final int concurrency;
@@ -55,11 +57,13 @@ final class Retrier {
   Retrier(
       InstanceContext instanceContext,
       Reconciler reconciler,
+      Listeners listeners,
       RetryHandler handler,
       BlockingProducer sender,
       int concurrency) {
     this.instanceContext = instanceContext;
     this.reconciler = reconciler;
+    this.listeners = listeners;
     this.handler = handler;
     this.sender = sender;
     this.concurrency = concurrency;
@@ -129,7 +133,7 @@ final class Retrier {
     try {
       reconciler.awaitState(CONTROL_STATE_TIMEOUT);
       Optional<Failure> failure =
-          new Attempt(instanceContext.instance(), reconciler, handler).run(command);
+          new Attempt(instanceContext.instance(), reconciler, listeners, handler).run(command);
       Json result =
           new Json()
               .put("id", id)

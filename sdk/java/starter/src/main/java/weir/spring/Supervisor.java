@@ -47,6 +47,7 @@ final class Supervisor {
         new Retrier(
             components.instanceContext,
             components.reconciler,
+            components.listeners,
             handler,
             components.letters,
             components.settings.retryConcurrency());

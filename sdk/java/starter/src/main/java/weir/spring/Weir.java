@@ -104,7 +104,7 @@ public final class Weir {
   private void recover(ConsumerRecord<?, ?> seen, Exception fault, String target) {
     requireEnabled();
     // This is the listener that runs on the calling thread, if Weir controls it.
-    Optional<ManagedListener> listener = components.reconciler.current();
+    Optional<ManagedListener> listener = components.listeners.current();
     var connection =
         listener
             .map(ManagedListener::connection)

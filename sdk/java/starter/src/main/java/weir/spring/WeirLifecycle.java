@@ -47,21 +47,21 @@ final class WeirLifecycle implements SmartLifecycle, SmartApplicationListener {
     // hands it those that are registered later.
     for (KafkaListenerEndpointRegistry registry : registries()) {
       if (registry instanceof WatchedRegistry watched) {
-        watched.reportTo(components.reconciler);
+        watched.reportTo(components.listeners);
       }
       registry
           .getListenerContainers()
-          .forEach(container -> components.reconciler.adopt(container, registry::isRunning));
+          .forEach(container -> components.listeners.adopt(container, registry::isRunning));
     }
     OutcomeHandler handler = context.getBeanProvider(OutcomeHandler.class).getIfAvailable();
     if (handler != null && !hasOutcomes) {
       // This looks a listener up by its queue's name alone.
-      if (components.reconciler.find(Outcomes.QUEUE, null, null).isPresent()) {
+      if (components.listeners.find(Outcomes.QUEUE, null, null).isPresent()) {
         throw new IllegalStateException(
             "An OutcomeHandler adds the queue \"outcomes\": give the listener of that id another");
       }
       // The null says that this container belongs to no registry.
-      components.reconciler.adopt(Outcomes.container(components.instanceContext, handler), null);
+      components.listeners.adopt(Outcomes.container(components.instanceContext, handler), null);
       hasOutcomes = true;
     }
     supervisor = new Supervisor(components, context);

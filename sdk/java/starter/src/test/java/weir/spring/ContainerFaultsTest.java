@@ -15,7 +15,8 @@ import org.springframework.kafka.listener.ConcurrentMessageListenerContainer;
 import org.springframework.kafka.listener.ContainerProperties;
 import org.springframework.kafka.listener.KafkaMessageListenerContainer;
 import org.springframework.kafka.listener.MessageListener;
-import weir.spring.listeners.Reconciler;
+import weir.spring.listeners.Listeners;
+import weir.spring.queues.Reconciler;
 import weir.spring.wire.Control;
 import weir.spring.wire.Deadline;
 
@@ -42,7 +43,7 @@ class ContainerFaultsTest {
           }
         };
     var container = new ConcurrentMessageListenerContainer<>(secretive, properties());
-    reconciler.adopt(container, () -> true);
+    new Listeners(reconciler, () -> {}, () -> {}).adopt(container, () -> true);
     reconciler.open();
     assertThat(reconciler.registrations()).isEmpty();
     assertThat(container.isAutoStartup()).isTrue();
@@ -54,7 +55,7 @@ class ContainerFaultsTest {
   void setsTheHeartbeatIntervalOnlyIfNobodyElseDoes(String key, String value, String expected) {
     var factory = new DefaultKafkaConsumerFactory<Object, Object>(Map.of(key, value));
     var container = new ConcurrentMessageListenerContainer<>(factory, properties());
-    reconciler.adopt(container, () -> true);
+    new Listeners(reconciler, () -> {}, () -> {}).adopt(container, () -> true);
     var own = container.getContainerProperties().getKafkaConsumerProperties();
     assertThat(own.getProperty("heartbeat.interval.ms")).isEqualTo(expected);
   }
@@ -78,7 +79,7 @@ class ContainerFaultsTest {
             return List.of();
           }
         };
-    reconciler.adopt(container, () -> true);
+    new Listeners(reconciler, () -> {}, () -> {}).adopt(container, () -> true);
     // This control record has generation 1, and neither pauses nor scales anything.
     reconciler.obey(new Control(1L, false, Map.of(), Map.of()));
     container.start();

@@ -2,6 +2,7 @@ package weir.spring.listeners;
 
 import java.time.Duration;
 import java.util.Arrays;
+import java.util.List;
 import java.util.Map;
 import java.util.Properties;
 import java.util.function.BooleanSupplier;
@@ -12,6 +13,10 @@ import org.springframework.kafka.listener.ConcurrentMessageListenerContainer;
 import org.springframework.kafka.listener.ContainerProperties;
 import org.springframework.kafka.listener.MessageListenerContainer;
 import org.springframework.kafka.listener.adapter.AsyncRepliesAware;
+import weir.spring.queues.DesiredState;
+import weir.spring.queues.KeepAlive;
+import weir.spring.queues.QueueSpec;
+import weir.spring.queues.Workload;
 import weir.spring.wire.Connection;
 import weir.spring.wire.Deadline;
 import weir.spring.wire.Loop;
@@ -22,7 +27,7 @@ import weir.spring.wire.Signal;
  * control loop on a thread of its own, so that a slow one delays no other. The loop starts a
  * container only if Weir stopped it or kept it from starting.
  */
-public final class ManagedListener {
+public final class ManagedListener implements Workload {
   private static final Logger log = LoggerFactory.getLogger(ManagedListener.class);
 
   /** How often the loop checks for changes that the application made to the container. */
@@ -62,6 +67,9 @@ public final class ManagedListener {
 
   private boolean restoreAutoStartup;
 
+  /** Whether the container is in no registry, so that the control loop has to start it. */
+  private boolean startsItself;
+
   /**
    * Whether Spring's listener registry has started. Before that, a stopped container may be about
    * to start.
@@ -99,6 +107,7 @@ public final class ManagedListener {
     ConsumerHooks.install(container, handles, pauses, throttles, staticMembers, turn, wake::raise);
   }
 
+  @Override
   public QueueSpec spec() {
     return spec;
   }
@@ -108,6 +117,7 @@ public final class ManagedListener {
     return turn;
   }
 
+  @Override
   public Connection connection() {
     return connection;
   }
@@ -151,7 +161,8 @@ public final class ManagedListener {
     return container.isRunning() ? pauses.isPausedByOthers() : keepAlive == null;
   }
 
-  void setDesiredState(DesiredState next) {
+  @Override
+  public void setDesiredState(DesiredState next) {
     if (!scalable && next.share() != null && !next.share().equals(desired.share())) {
       log.warn("Cannot scale the queue {}: its partitions are assigned by hand", spec.name());
     }
@@ -162,11 +173,11 @@ public final class ManagedListener {
 
   /** Makes the starter responsible for starting a container that is in no registry. */
   void startWithoutRegistry() {
-    markStoppedByWeir();
+    startsItself = true;
   }
 
   /** Keeps Spring from starting a container that is to have no consumers yet. */
-  void deferStart() {
+  private void deferStart() {
     if (count(desired) == 0 && container.isAutoStartup()) {
       container.setAutoStartup(false);
       restoreAutoStartup = true;
@@ -175,7 +186,12 @@ public final class ManagedListener {
   }
 
   /** Sets the container's pause and concurrency before it starts, and starts the control loop. */
-  void open() {
+  @Override
+  public void open() {
+    if (startsItself) {
+      markStoppedByWeir();
+    }
+    deferStart();
     registryHasStarted = false;
     progress = new Progress(null, false);
     DesiredState first = desired;
@@ -192,7 +208,8 @@ public final class ManagedListener {
   }
 
   /** Ends the control loop, and begins to stop the container unless Spring already has. */
-  void close(Deadline deadline) throws InterruptedException {
+  @Override
+  public void close(Deadline deadline) throws InterruptedException {
     if (loop != null) {
       loop.stop();
       loop.join(deadline);
@@ -201,24 +218,28 @@ public final class ManagedListener {
   }
 
   /** Waits until the consumers have committed and left. */
-  void awaitEmpty(Deadline deadline) throws InterruptedException {
+  @Override
+  public void awaitEmpty(Deadline deadline) throws InterruptedException {
     while (handles.count() > 0 && !deadline.hasPassed()) {
       wake.await(deadline.left());
     }
   }
 
   /** Ends the control loop, and leaves the container to the application. */
-  void abandon() {
+  @Override
+  public void abandon() {
     if (loop != null) {
       loop.stop();
     }
   }
 
-  boolean isApplied() {
+  @Override
+  public boolean isApplied() {
     return desired.equals(progress.applied());
   }
 
-  boolean isPaused() {
+  @Override
+  public boolean isPaused() {
     return desired.paused() && pauses.isFullyPaused();
   }
 
@@ -226,11 +247,40 @@ public final class ManagedListener {
    * Returns whether this consumes a retry or dead-letter topic that {@code @RetryableTopic} added
    * for {@code main}.
    */
-  boolean retriesFor(ManagedListener main) {
-    return this != main && main.container.getListenerId().equals(container.getMainListenerId());
+  @Override
+  public boolean retriesFor(Workload other) {
+    return other instanceof ManagedListener main
+        && this != main
+        && main.container.getListenerId().equals(container.getMainListenerId());
   }
 
-  int configuredCount() {
+  @Override
+  public boolean isScalable() {
+    return scalable;
+  }
+
+  @Override
+  public boolean canThrottle() {
+    return throttles.canObey();
+  }
+
+  @Override
+  public boolean canReplay() {
+    return Redelivery.isPossible(this);
+  }
+
+  @Override
+  public Counts counts() {
+    return new Counts(handles.count(), handles.processed(), handles.failed(), handles.busyNanos());
+  }
+
+  @Override
+  public List<String> clientIds() {
+    return handles.all().stream().flatMap(one -> one.child.metrics().keySet().stream()).toList();
+  }
+
+  @Override
+  public int configuredCount() {
     return configuredCount;
   }
 

@@ -5,6 +5,7 @@ import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 import org.springframework.kafka.listener.ContainerProperties;
 import org.springframework.kafka.listener.MessageListenerContainer;
+import weir.spring.queues.QueueSpec;
 
 /**
  * Applies Weir's throttle to one container. At its first throttle, each consumer is replaced by a

@@ -14,6 +14,7 @@ import org.apache.kafka.clients.consumer.ConsumerRecords;
 import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.config.ConfigDef;
 import org.apache.kafka.common.errors.TimeoutException;
+import weir.spring.queues.QueueSpec;
 import weir.spring.wire.Deadline;
 import weir.spring.wire.Rate;
 

@@ -13,6 +13,8 @@ import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 import org.springframework.kafka.event.ConsumerStartingEvent;
 import org.springframework.kafka.listener.MessageListenerContainer;
+import weir.spring.queues.QueueSpec;
+import weir.spring.queues.Reconciler;
 import weir.spring.wire.Json;
 import weir.spring.wire.Limits;
 
@@ -29,6 +31,7 @@ public final class UncontrolledConsumers {
 
   // The reconciler pauses and scales the listeners that the starter does control.
   private final Reconciler reconciler;
+  private final Listeners listeners;
 
   /** The key is the container of a single consumer, which is a concurrent container's child. */
   private final Map<MessageListenerContainer, Entry> containers = new ConcurrentHashMap<>();
@@ -42,7 +45,8 @@ public final class UncontrolledConsumers {
     }
   }
 
-  public UncontrolledConsumers(Reconciler reconciler) {
+  public UncontrolledConsumers(Reconciler reconciler, Listeners listeners) {
+    this.listeners = listeners;
     this.reconciler = reconciler;
   }
 
@@ -50,7 +54,7 @@ public final class UncontrolledConsumers {
   public void onStarting(ConsumerStartingEvent event) {
     if (event.getSource() instanceof MessageListenerContainer child
         && event.getContainer(Object.class) instanceof MessageListenerContainer parent
-        && !reconciler.controls(parent)) {
+        && !listeners.controls(parent)) {
       try {
         containers.put(child, describe(parent));
       } catch (RuntimeException e) {
@@ -111,7 +115,7 @@ public final class UncontrolledConsumers {
    * dump of its settings.
    */
   private static Entry describe(MessageListenerContainer container) {
-    QueueSpec spec = QueueSpec.of(container);
+    QueueSpec spec = ContainerSpecs.of(container);
     return container.getClass().getName().startsWith(BINDER_PACKAGE)
         ? new Entry(QueueSpec.legal(spec.subscription()), "spring-cloud-stream", spec.group())
         : new Entry(spec.name(), "listener-container", spec.group());

@@ -10,11 +10,11 @@ import org.springframework.kafka.listener.MessageListenerContainer;
 
 /**
  * Spring's listener registry, extended to report listeners that are registered or unregistered at
- * runtime to the {@link Reconciler}, which pauses and scales them for Weir. Spring starts such a
+ * runtime to {@link Listeners}, so that Weir can pause and scale them too. Spring starts such a
  * listener as it registers it, and publishes no event beforehand.
  */
 public class WatchedRegistry extends KafkaListenerEndpointRegistry {
-  private volatile Reconciler reconciler;
+  private volatile Listeners listeners;
 
   /**
    * Takes the place of the registry of {@code @EnableKafka}, unless the application has its own.
@@ -29,17 +29,17 @@ public class WatchedRegistry extends KafkaListenerEndpointRegistry {
     }
   }
 
-  public void reportTo(Reconciler reconciler) {
-    this.reconciler = reconciler;
+  public void reportTo(Listeners listeners) {
+    this.listeners = listeners;
   }
 
   @Override
   protected MessageListenerContainer createListenerContainer(
       KafkaListenerEndpoint endpoint, KafkaListenerContainerFactory<?> factory) {
     MessageListenerContainer container = super.createListenerContainer(endpoint, factory);
-    if (reconciler != null) {
-      // The reconciler takes control of the container before Spring can start it.
-      reconciler.adopt(container, this::isRunning);
+    if (listeners != null) {
+      // The starter takes control of the container before Spring can start it.
+      listeners.adopt(container, this::isRunning);
     }
     return container;
   }
@@ -47,8 +47,8 @@ public class WatchedRegistry extends KafkaListenerEndpointRegistry {
   @Override
   public MessageListenerContainer unregisterListenerContainer(String id) {
     MessageListenerContainer container = super.unregisterListenerContainer(id);
-    if (reconciler != null && container != null) {
-      reconciler.forget(container);
+    if (listeners != null && container != null) {
+      listeners.forget(container);
     }
     return container;
   }

@@ -8,6 +8,7 @@ import org.junit.jupiter.api.Test;
 import org.springframework.kafka.core.DefaultKafkaConsumerFactory;
 import org.springframework.kafka.listener.ConcurrentMessageListenerContainer;
 import org.springframework.kafka.listener.ContainerProperties;
+import weir.spring.queues.QueueSpec;
 import weir.spring.wire.Limits;
 
 /** Tests how a listener is named and registered as a queue. */
@@ -16,7 +17,7 @@ class QueueSpecTest {
     var factory = new DefaultKafkaConsumerFactory<Object, Object>(Map.of("group.id", "shop"));
     var container = new ConcurrentMessageListenerContainer<>(factory, properties);
     container.setBeanName("org.springframework.kafka.KafkaListenerEndpointContainer#" + number);
-    return QueueSpec.of(container);
+    return ContainerSpecs.of(container);
   }
 
   @Test

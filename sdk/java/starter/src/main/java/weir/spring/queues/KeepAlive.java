@@ -1,4 +1,4 @@
-package weir.spring.listeners;
+package weir.spring.queues;
 
 import java.util.concurrent.Semaphore;
 
@@ -6,16 +6,17 @@ import java.util.concurrent.Semaphore;
  * Keeps the JVM from ending while Weir has stopped a listener's consumers. In an application with
  * no web server, their threads are all that keeps it running.
  */
-final class KeepAlive {
+public final class KeepAlive {
   private final Semaphore released = new Semaphore(0);
 
-  KeepAlive() {
+  /** Starts the thread that keeps the JVM running. */
+  public KeepAlive() {
     Thread thread = new Thread(released::acquireUninterruptibly, "weir-keep-alive");
     thread.setDaemon(false);
     thread.start();
   }
 
-  void release() {
+  public void release() {
     released.release();
   }
 }

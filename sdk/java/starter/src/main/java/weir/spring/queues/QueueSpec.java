@@ -1,65 +1,29 @@
-package weir.spring.listeners;
+package weir.spring.queues;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import java.time.Duration;
-import java.util.Arrays;
 import java.util.List;
 import java.util.regex.Pattern;
-import java.util.stream.Stream;
 import org.apache.kafka.clients.consumer.Consumer;
-import org.springframework.kafka.listener.ContainerProperties;
-import org.springframework.kafka.listener.MessageListenerContainer;
-import org.springframework.kafka.support.TopicPartitionOffset;
 import weir.spring.wire.Digest;
 import weir.spring.wire.Json;
 import weir.spring.wire.Limits;
 
 /**
- * Describes a listener as a queue, which is the unit that Weir pauses and scales.
+ * Describes a queue, which is the unit that Weir pauses and scales.
  *
  * @param group the consumer group, or null if the listener has none
  * @param topics the topics, which are empty if the listener subscribes by a pattern
  */
 public record QueueSpec(String name, String group, List<String> topics, Pattern pattern) {
-  /**
-   * The prefix of the ids that Spring generates. It numbers them in the order in which it meets the
-   * listeners, so they can change between deploys and are not used as queue names.
-   */
-  private static final String GENERATED =
-      "org.springframework.kafka.KafkaListenerEndpointContainer#";
-
-  /** Describes a container. Its name is the id that the application gave, or GROUP:TOPIC,TOPIC. */
-  public static QueueSpec of(MessageListenerContainer container) {
-    ContainerProperties properties = container.getContainerProperties();
-    Stream<String> named = Stream.empty();
-    if (properties.getTopics() != null) {
-      named = Arrays.stream(properties.getTopics());
-    } else if (properties.getTopicPartitions() != null) {
-      named = Arrays.stream(properties.getTopicPartitions()).map(TopicPartitionOffset::getTopic);
-    }
-    List<String> topics = named.distinct().sorted().toList();
-    Pattern pattern = properties.getTopicPattern();
-    String group = container.getGroupId();
-    String name = container.getListenerId();
-    if (name == null || name.startsWith(GENERATED)) {
-      String reads = subscription(topics, pattern);
-      name = group == null ? reads : group + ":" + reads;
-    }
-    return new QueueSpec(legal(name), group, topics, pattern);
-  }
-
   /** Returns the topics joined by commas, or the pattern. */
-  String subscription() {
-    return subscription(topics, pattern);
-  }
-
-  private static String subscription(List<String> topics, Pattern pattern) {
+  public String subscription() {
     return pattern == null ? String.join(",", topics) : pattern.pattern();
   }
 
   /** Returns the name if it is valid, and otherwise its printable start with a digest. */
-  static String legal(String name) {
+  public static String legal(String name) {
     if (Limits.isName(name)) {
       return name.strip();
     }
@@ -69,7 +33,7 @@ public record QueueSpec(String name, String group, List<String> topics, Pattern 
   }
 
   /** Returns how many partitions the queue's topics have, by a consumer's metadata. */
-  int countPartitions(Consumer<?, ?> consumer, Duration timeout) {
+  public int countPartitions(Consumer<?, ?> consumer, Duration timeout) {
     if (pattern == null) {
       return topics.stream().mapToInt(topic -> consumer.partitionsFor(topic, timeout).size()).sum();
     }
@@ -80,7 +44,7 @@ public record QueueSpec(String name, String group, List<String> topics, Pattern 
   }
 
   /** Returns whether this queue reads that topic as that group. Either may be null. */
-  boolean reads(String topic, String ofGroup) {
+  public boolean reads(String topic, String ofGroup) {
     return topic != null
         && (pattern == null ? topics.contains(topic) : pattern.matcher(topic).matches())
         && (ofGroup == null || ofGroup.equals(group));
@@ -90,7 +54,7 @@ public record QueueSpec(String name, String group, List<String> topics, Pattern 
    * Returns the queue's entry in the registration, which describes this instance to Weir. If it
    * lists no topics, Weir uses those of the consumer group.
    */
-  Json registration(int consumers) {
+  public Json registration(int consumers) {
     boolean listable = topics.size() <= Limits.ITEMS && topics.stream().allMatch(Limits::isTopic);
     return new Json()
         .put("name", name)

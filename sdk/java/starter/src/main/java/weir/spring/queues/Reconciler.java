@@ -1,4 +1,4 @@
-package weir.spring.listeners;
+package weir.spring.queues;
 
 import java.time.Duration;
 import java.util.ArrayList;
@@ -8,39 +8,37 @@ import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 import java.util.concurrent.TimeUnit;
-import java.util.function.BooleanSupplier;
+import java.util.regex.Pattern;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
-import org.springframework.kafka.listener.ConcurrentMessageListenerContainer;
-import org.springframework.kafka.listener.MessageListenerContainer;
-import org.springframework.util.PatternMatchUtils;
+import weir.spring.queues.Workload.Counts;
 import weir.spring.wire.Control;
 import weir.spring.wire.Deadline;
 import weir.spring.wire.Json;
 import weir.spring.wire.Limits;
 
 /**
- * Brings the listener containers in line with the control record, in which Weir says which of the
- * service's queues are paused or throttled, and how many consumers each instance runs. Listeners of
+ * Brings the listener containers and other workloads in line with the control record, in which Weir says which of the
+ * service's queues are paused or throttled, and how many consumers each instance runs. Workloads of
  * one name have the same group and topics, and form one queue.
  */
 public final class Reconciler {
   private static final Logger log = LoggerFactory.getLogger(Reconciler.class);
 
-  private final Map<String, List<ManagedListener>> queues = new LinkedHashMap<>();
+  private final Map<String, List<Workload>> queues = new LinkedHashMap<>();
 
   /**
    * The listeners that the starter created, such as the one that reads how dead letters ended. They
    * are in none of Spring's listener registries.
    */
-  private final List<ManagedListener> starterListeners = new ArrayList<>();
+  private final List<Workload> starterListeners = new ArrayList<>();
 
   /** The number of retries of dead letters that are running in each queue's listener. */
   private final Map<String, Integer> retries = new HashMap<>();
 
   // False under weir.obey=never, when every queue runs as it is configured (Control.NONE).
   private final boolean obeys;
-  private final String[] excluded;
+  private final List<Pattern> excluded;
   private final Runnable onHeartbeatDue;
   private final Runnable onQueuesChanged;
 
@@ -64,77 +62,51 @@ public final class Reconciler {
   public Reconciler(
       boolean obeys, List<String> excluded, Runnable onHeartbeatDue, Runnable onQueuesChanged) {
     this.obeys = obeys;
-    this.excluded = excluded.stream().map(String::strip).toArray(String[]::new);
+    this.excluded =
+        excluded.stream()
+            .map(glob -> Pattern.compile(Pattern.quote(glob.strip()).replace("*", "\\E.*\\Q")))
+            .toList();
     this.onHeartbeatDue = onHeartbeatDue;
     this.onQueuesChanged = onQueuesChanged;
   }
 
   /**
-   * Takes control of a container that has not started. If it cannot, it logs a warning.
+   * Takes control of a workload that has not started.
    *
-   * @param registryRuns whether its registry has started and not stopped; null if it has none
+   * @param startersOwn whether the starter created it, and not the application
    */
-  public synchronized void adopt(MessageListenerContainer container, BooleanSupplier registryRuns) {
-    try {
-      register(container, registryRuns);
-    } catch (RuntimeException | LinkageError fault) {
-      // A later Spring Kafka may have renamed what the starter reads.
-      log.warn("Weir cannot steer the listener {}", container.getListenerId(), fault);
+  public synchronized void add(Workload workload, boolean startersOwn) {
+    String name = workload.spec().name();
+    if (startersOwn) {
+      starterListeners.add(workload);
     }
-  }
-
-  @SuppressWarnings("unchecked")
-  private void register(MessageListenerContainer container, BooleanSupplier registryRuns) {
-    if (!(container instanceof ConcurrentMessageListenerContainer<?, ?> concurrent)) {
-      log.warn(
-          "Weir cannot steer the listener {}, which is a {}",
-          container.getListenerId(),
-          container.getClass().getName());
-      return;
-    }
-    QueueSpec spec = QueueSpec.of(container);
-    if (controls(container) || (registryRuns != null && excludes(spec.name()))) {
-      return;
-    }
-    BooleanSupplier mayStart =
-        () -> !stopping && (registryRuns == null || registryRuns.getAsBoolean());
-    Throttle throttle =
-        queues.containsKey(spec.name())
-            ? queues.get(spec.name()).get(0).throttles.throttle
-            : new Throttle(System::nanoTime);
-    ManagedListener listener =
-        new ManagedListener(
-            spec,
-            (ConcurrentMessageListenerContainer<Object, Object>) concurrent,
-            mayStart,
-            throttle,
-            onHeartbeatDue,
-            onQueuesChanged);
-    if (obeys) {
-      listener.enableImmediatePause();
-      listener.shortenGroupHeartbeats();
-    }
-    if (registryRuns == null) {
-      starterListeners.add(listener);
-    }
-    queues.computeIfAbsent(spec.name(), name -> new ArrayList<>()).add(listener);
+    queues.computeIfAbsent(name, absent -> new ArrayList<>()).add(workload);
     if (queues.size() > Limits.ITEMS) {
-      log.warn("Weir takes {} queues, so {} is not reported to it", Limits.ITEMS, spec.name());
+      log.warn("Weir takes {} queues, so {} is not reported to it", Limits.ITEMS, name);
     }
     reconcile();
     if (open) {
-      listener.open();
+      workload.open();
     }
     onQueuesChanged.run();
   }
 
-  /** Releases a container that the application has unregistered. */
-  public synchronized void forget(MessageListenerContainer container) {
-    all().stream().filter(known -> known.container == container).forEach(ManagedListener::abandon);
-    queues.values().forEach(queue -> queue.removeIf(known -> known.container == container));
+  /** Releases a workload that the application has discarded. */
+  public synchronized void remove(Workload workload) {
+    workload.abandon();
+    queues.values().forEach(queue -> queue.remove(workload));
     queues.values().removeIf(List::isEmpty);
     reconcile();
     onQueuesChanged.run();
+  }
+
+  /** Returns false under {@code weir.obey=never}. */
+  public boolean obeys() {
+    return obeys;
+  }
+
+  public boolean isStopping() {
+    return stopping;
   }
 
   /** Forgets the control state, at a start of the application context. */
@@ -148,10 +120,7 @@ public final class Reconciler {
   /** Starts to control the containers. It is called just before Spring starts them. */
   public synchronized void open() {
     open = true;
-    starterListeners.forEach(ManagedListener::startWithoutRegistry);
-    // Spring must not start a container that is to have no consumers yet.
-    all().forEach(ManagedListener::deferStart);
-    all().forEach(ManagedListener::open);
+    all().forEach(Workload::open);
   }
 
   /** Applies the service's latest control record. */
@@ -183,8 +152,8 @@ public final class Reconciler {
 
   /** Returns whether there are listeners, and each can keep to a rate. */
   public boolean canThrottle() {
-    List<ManagedListener> all = all();
-    return !all.isEmpty() && all.stream().allMatch(listener -> listener.throttles.canObey());
+    List<Workload> all = all();
+    return !all.isEmpty() && all.stream().allMatch(Workload::canThrottle);
   }
 
   /** Returns whether one of the application's listeners waits for the control state. */
@@ -208,60 +177,38 @@ public final class Reconciler {
 
   /** Waits until every consumer has committed and left. */
   public void close(Deadline deadline) throws InterruptedException {
-    List<ManagedListener> listeners;
+    List<Workload> listeners;
     synchronized (this) {
       open = false;
       listeners = all();
     }
-    listeners.forEach(ManagedListener::abandon);
-    for (ManagedListener listener : listeners) {
+    listeners.forEach(Workload::abandon);
+    for (Workload listener : listeners) {
       listener.close(deadline);
     }
-    for (ManagedListener listener : listeners) {
+    for (Workload listener : listeners) {
       listener.awaitEmpty(deadline);
     }
   }
 
   /** Returns all listeners in the order in which they were adopted. */
-  public synchronized List<ManagedListener> all() {
+  public synchronized List<Workload> all() {
     return queues.values().stream().flatMap(List::stream).toList();
   }
 
-  synchronized boolean controls(MessageListenerContainer container) {
-    return all().stream().anyMatch(known -> known.container == container);
-  }
-
   /** Returns whether {@code weir.exclude} matches this name. */
-  boolean excludes(String name) {
-    return PatternMatchUtils.simpleMatch(excluded, name);
+  public boolean excludes(String name) {
+    return excluded.stream().anyMatch(pattern -> pattern.matcher(name).matches());
   }
 
   /** Returns the Kafka client ids of the queues' running consumers. */
-  List<String> clientIds() {
-    return all().stream()
-        .flatMap(listener -> listener.handles.all().stream())
-        .flatMap(handle -> handle.child.metrics().keySet().stream())
-        .toList();
+  public List<String> clientIds() {
+    return all().stream().flatMap(workload -> workload.clientIds().stream()).toList();
   }
 
   /** Returns whether the starter created the listener, and not the application. */
-  public synchronized boolean isStartersOwn(ManagedListener listener) {
+  public synchronized boolean isStartersOwn(Workload listener) {
     return starterListeners.contains(listener);
-  }
-
-  /** Returns the listener whose consumer runs on the calling thread. */
-  public Optional<ManagedListener> current() {
-    return all().stream().filter(listener -> listener.handles.current() != null).findFirst();
-  }
-
-  /**
-   * Finds the listener of a dead letter's record: by queue if it names one, else by topic and
-   * group.
-   */
-  public Optional<ManagedListener> find(String queue, String topic, String group) {
-    return all().stream()
-        .filter(one -> queue == null ? one.spec.reads(topic, group) : one.spec.name().equals(queue))
-        .findFirst();
   }
 
   /**
@@ -302,16 +249,16 @@ public final class Reconciler {
             queue ->
                 queue
                     .get(0)
-                    .spec
-                    .registration(queue.stream().mapToInt(ManagedListener::configuredCount).sum())
-                    .put("replay", Redelivery.isPossible(queue.get(0)) ? null : Boolean.FALSE))
+                    .spec()
+                    .registration(queue.stream().mapToInt(Workload::configuredCount).sum())
+                    .put("replay", queue.get(0).canReplay() ? null : Boolean.FALSE))
         .toList();
   }
 
   /** Returns the state of the queues for a heartbeat. */
   public synchronized Report report() {
     if (control != null
-        && all().stream().allMatch(ManagedListener::isApplied)
+        && all().stream().allMatch(Workload::isApplied)
         && retries.keySet().stream().noneMatch(control::pauses)) {
       generation = control.generation();
     }
@@ -319,25 +266,23 @@ public final class Reconciler {
     return new Report(control == null, stopping, generation, reports);
   }
 
-  private Json reportOf(List<ManagedListener> queue) {
-    String name = queue.get(0).spec.name();
-    List<ConsumerHandles> handles = queue.stream().map(listener -> listener.handles).toList();
+  private Json reportOf(List<Workload> queue) {
+    String name = queue.get(0).spec().name();
+    Counts counts = queue.stream().map(Workload::counts).reduce(Counts.NONE, Counts::plus);
     // The retry containers that @RetryableTopic added for the queue must be paused too.
     boolean paused =
         !retries.containsKey(name)
-            && queue.stream().allMatch(ManagedListener::isPaused)
+            && queue.stream().allMatch(Workload::isPaused)
             && all().stream()
                 .filter(other -> queue.stream().anyMatch(other::retriesFor))
-                .allMatch(ManagedListener::isPaused);
+                .allMatch(Workload::isPaused);
     return new Json()
         .put("name", name)
         .put("paused", paused)
-        .put(
-            "consumers",
-            Math.min(Limits.CONSUMERS, handles.stream().mapToInt(ConsumerHandles::count).sum()))
-        .put("processed", handles.stream().mapToLong(ConsumerHandles::processed).sum())
-        .put("failed", handles.stream().mapToLong(ConsumerHandles::failed).sum())
-        .put("busyMs", handles.stream().mapToLong(ConsumerHandles::busyNanos).sum() / 1_000 / 1e3);
+        .put("consumers", Math.min(Limits.CONSUMERS, counts.consumers()))
+        .put("processed", counts.processed())
+        .put("failed", counts.failed())
+        .put("busyMs", counts.busyNanos() / 1_000 / 1e3);
   }
 
   private void reconcile() {
@@ -353,18 +298,18 @@ public final class Reconciler {
    * Returns what one listener should do. The listeners of a queue evenly split its share, which is
    * the number of consumers that this instance is to run.
    */
-  private DesiredState desiredState(ManagedListener listener, int index, int listeners) {
+  private DesiredState desiredState(Workload listener, int index, int listeners) {
     if (control == null) {
       return DesiredState.WAIT;
     }
-    String queue = listener.spec.name();
+    String queue = listener.spec().name();
     Integer share = control.share(queue);
     // Without a share, the container keeps its configured concurrency.
     Integer part = share == null ? null : (share + listeners - 1 - index) / listeners;
     // A listener with manually assigned partitions is not scalable, so 0 consumers means a pause.
     boolean paused =
         control.pauses(queue)
-            || (!listener.scalable && control.scalesToZero(queue))
+            || (!listener.isScalable() && control.scalesToZero(queue))
             || hasStoppedMainListener(listener);
     return new DesiredState(
         false, paused, part, control.scalesToZero(queue), control.rates().get(queue));
@@ -374,10 +319,10 @@ public final class Reconciler {
    * Returns whether this is a retry container of a {@code @RetryableTopic} whose main queue is
    * paused or scaled to 0. Both call the same method, so they must stop together.
    */
-  private boolean hasStoppedMainListener(ManagedListener listener) {
+  private boolean hasStoppedMainListener(Workload listener) {
     return all().stream()
         .filter(listener::retriesFor)
-        .map(main -> main.spec.name())
+        .map(main -> main.spec().name())
         .anyMatch(main -> control.pauses(main) || control.scalesToZero(main));
   }
 }
