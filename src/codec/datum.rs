@@ -18,7 +18,7 @@ use super::json::{AsJson, Budget, Location};
 use super::nesting::MAX_DEPTH;
 use super::writer_schema::WriterSchema;
 use crate::events::limits::{EVENT_BYTES, LETTER_RECORD_BYTES, at_most};
-use crate::events::{Invalid, Metric};
+use crate::events::{AnyCase, Invalid, Metric};
 
 /// The most items in one array or map.
 const MAX_ITEMS: usize = 10_000;
@@ -45,7 +45,8 @@ impl<'a> Datum<'a> {
             self.value(Location::Plain, EVENT_BYTES)?;
         }
         let mut state = self.start(EVENT_BYTES)?;
-        let mut metric = Metric::deserialize(state.deserializer()).map_err(|e| self.explain(e))?;
+        let mut metric =
+            Metric::deserialize(AnyCase(state.deserializer())).map_err(|e| self.explain(e))?;
         self.finish(state)?;
         // A schema may count time in finer ticks, as `timestamp-micros` does.
         if self.writer.ticks_per_ms > 1 {
@@ -59,8 +60,9 @@ impl<'a> Datum<'a> {
     /// validated.
     pub fn json(&self) -> Result<String, Invalid> {
         let mut value = self.value(Location::Plain, EVENT_BYTES)?;
-        if let Some(at) = value["timestamp"].as_i64() {
-            value["timestamp"] = (at / self.writer.ticks_per_ms).into();
+        let key = key_in(&value, "timestamp");
+        if let Some(at) = value[&key].as_i64() {
+            value[&key] = (at / self.writer.ticks_per_ms).into();
         }
         Ok(value.to_string())
     }
@@ -75,10 +77,11 @@ impl<'a> Datum<'a> {
             payload: &'a RawValue,
         }
         let mut rest = self.value(Location::Letter, LETTER_RECORD_BYTES)?;
-        let Some(text) = rest["payload"].as_str().map(str::to_owned) else {
+        let key = key_in(&rest, "payload");
+        let Some(text) = rest[&key].as_str().map(str::to_owned) else {
             return Ok(rest.to_string());
         };
-        rest.as_object_mut().map(|fields| fields.remove("payload"));
+        rest.as_object_mut().map(|fields| fields.remove(&key));
         serde_json::from_str(&text)
             .and_then(|payload| serde_json::to_string(&Spliced { rest, payload }))
             .map_err(|error| Invalid::new(format!("payload: the text is not JSON: {error}")))
@@ -130,9 +133,15 @@ impl<'a> Datum<'a> {
                 Err(cause) => return cause,
             };
         let cause = Invalid::new(first_error.to_string());
-        match serde_path_to_error::deserialize::<_, Metric>(state.deserializer()) {
+        match serde_path_to_error::deserialize::<_, Metric>(AnyCase(state.deserializer())) {
             Err(error) if error.path().iter().len() > 0 => cause.at(&error.path().to_string()),
             _ => cause,
         }
     }
+}
+
+/// Returns the key `name` in the letter case in which `object` has it.
+fn key_in(object: &Value, name: &str) -> String {
+    let mut keys = object.as_object().into_iter().flat_map(|fields| fields.keys());
+    keys.find(|key| key.eq_ignore_ascii_case(name)).map_or(name, String::as_str).to_owned()
 }

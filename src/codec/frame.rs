@@ -1,7 +1,8 @@
 //! Distinguishes JSON from Avro, and finds the schema that a record was written with.
 //!
 //! In the Confluent framing, an Avro value starts with a zero byte and a 4-byte schema id. A
-//! producer may instead name the schema in a record header.
+//! producer may instead name the schema in a record header. JSON may have the same five bytes before
+//! it, and is read without its schema.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -15,7 +16,7 @@ use super::datum::Datum;
 use super::resolver::Resolver;
 use super::schema_key::SchemaKey;
 use super::writer_schema::WriterSchema;
-use crate::events::{Invalid, Topic};
+use crate::events::{Invalid, Topic, behind_schema_id};
 
 const HEADER: &str = "__value_schema_id";
 
@@ -60,6 +61,7 @@ impl Decoder {
         // The topic is part of the key, because each context of a registry has its own ids.
         let id = |bytes| SchemaKey::Id(u32::from_be_bytes(bytes), topic);
         let (key, body) = match (header, value) {
+            (None, _) if let Some(json) = behind_schema_id(value) => return Frame::Json(json),
             (Some(&[0, a, b, c, d]), body) => (id([a, b, c, d]), body),
             (None, &[0, a, b, c, d, ref body @ ..]) => (id([a, b, c, d]), body),
             (Some([1, guid @ ..]), body) if let Ok(guid) = guid.try_into() => {
@@ -103,7 +105,8 @@ impl Decoder {
 
 /// Returns whether a record is framed as Avro, without asking for its schema.
 pub fn is_avro(record: &impl Message) -> bool {
-    matches!(record.payload(), Some([0, ..])) || header(record).is_some()
+    let value = record.payload().unwrap_or_default();
+    (value.starts_with(&[0]) && behind_schema_id(value).is_none()) || header(record).is_some()
 }
 
 fn invalid(cause: String) -> Frame<'static> {

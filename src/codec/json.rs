@@ -57,14 +57,14 @@ pub enum Location {
 impl Location {
     /// Returns the location of this value's field `name`.
     fn field(self, name: &str) -> Self {
-        match (self, name) {
+        match (self, name.to_ascii_lowercase().as_str()) {
             (Self::Letter, "request") => Self::Request,
             (Self::Letter, "record") => Self::Record,
             (Self::Record, "headers") => Self::Headers,
             (Self::Letter, "payload") | (Self::Request, "body") => Self::Content,
             (Self::Record, "key" | "value")
             | (Self::Headers, "value")
-            | (Self::Request, "bodyBase64" | "body_base64")
+            | (Self::Request, "bodybase64" | "body_base64")
             | (Self::Content | Self::Opaque, _) => Self::Opaque,
             _ => Self::Plain,
         }

@@ -56,7 +56,9 @@ impl Resolver {
     /// Returns the schema for `key`, or `None` while it is being fetched.
     pub fn look_up(&self, key: SchemaKey) -> Option<SchemaResult> {
         let Some(connection) = &self.connection else {
-            let cause = format!("the record is Avro, and Weir has no registry: {SET_THE_URL}");
+            let cause = format!(
+                "the record is Avro or Protobuf; Weir reads no Protobuf, and has no registry for Avro: {SET_THE_URL}"
+            );
             return Some(Err(Invalid::new(cause)));
         };
         connection.cache.get(key, || self.spawn(connection.clone().fetch_into_cache(key)))

@@ -32,7 +32,9 @@ impl WriterSchema {
             let RegularType::Record(record) = &root.type_ else {
                 return Err(Invalid::new("an event is an Avro record, and this schema is none"));
             };
-            for field in record.fields.iter().filter(|field| field.name == "timestamp") {
+            for field in
+                record.fields.iter().filter(|field| field.name.eq_ignore_ascii_case("timestamp"))
+            {
                 units.extend(alternatives(&graph, &graph[field.type_]).map(ticks_per_ms));
             }
         }

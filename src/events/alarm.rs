@@ -48,7 +48,7 @@ pub struct Alarm {
     #[serde(
         default,
         alias = "ttl_ms",
-        deserialize_with = "lenient::count",
+        deserialize_with = "lenient::whole_millis",
         skip_serializing_if = "Option::is_none"
     )]
     pub ttl_ms: Option<u64>,

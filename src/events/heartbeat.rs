@@ -67,7 +67,7 @@ pub struct Heartbeat {
     #[serde(
         default,
         alias = "heartbeat_interval_ms",
-        deserialize_with = "lenient::count",
+        deserialize_with = "lenient::whole_millis",
         skip_serializing_if = "Option::is_none"
     )]
     pub heartbeat_interval_ms: Option<u32>,
@@ -150,7 +150,7 @@ pub struct QueueReport {
     #[serde(
         default,
         alias = "busy_ms",
-        deserialize_with = "lenient::amount",
+        deserialize_with = "lenient::millis",
         skip_serializing_if = "Option::is_none"
     )]
     pub busy_ms: Option<f64>,

@@ -1,9 +1,14 @@
 //! Parses and validates the JSON of a record on one of Weir's input topics, with errors that name
 //! the faulty field. A record holds one event, such as a heartbeat, or an array of them.
 
+use std::borrow::Cow;
+
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
+use super::any_case::{AnyCase, read};
+use super::envelope::{self, Content};
 use super::invalid::Invalid;
 use super::limits::{EVENT_BYTES, EVENTS_PER_RECORD, RECORD_BYTES, at_most};
 
@@ -34,9 +39,11 @@ pub(crate) fn split_text(text: &str) -> Result<Vec<&str>, Invalid> {
     Ok(events.into_iter().map(RawValue::get).collect())
 }
 
-/// Decodes a record of up to `limit` bytes, and drops a byte order mark and surrounding space.
+/// Decodes a record of up to `limit` bytes, and drops a schema id, a byte order mark and
+/// surrounding space.
 pub(crate) fn record_text_within(record: &[u8], limit: usize) -> Result<&str, Invalid> {
     at_most("bytes in one record", record.len(), limit)?;
+    let record = envelope::behind_schema_id(record).unwrap_or(record);
     let text = str::from_utf8(record).map_err(|e| Invalid::new(format!("not UTF-8 text: {e}")))?;
     match text.trim_start_matches('\u{feff}').trim() {
         "" => Err(Invalid::new("the record is empty")),
@@ -57,41 +64,56 @@ pub(crate) fn parse_event_within<T: Input>(text: &str, limit: usize) -> Result<T
 }
 
 /// Reads one event that may borrow from `text`, without validating it.
-pub(crate) fn parse_object<'a, T: serde::Deserialize<'a>>(text: &'a str) -> Result<T, Invalid> {
+pub(crate) fn parse_object<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, Invalid> {
     parse_within(text, EVENT_BYTES)
 }
 
-fn parse_within<'a, T: serde::Deserialize<'a>>(text: &'a str, limit: usize) -> Result<T, Invalid> {
-    at_most("bytes in one event", text.len(), limit)?;
-    // Serde would also fill a struct from an array, by position.
-    if text.starts_with('{')
-        && let Ok(event) = serde_json::from_str(text)
-    {
-        return Ok(event);
-    }
-    Err(explain::<T>(text))
+/// Returns whether `text` is sure not to parse as a `T`. That takes far less time than to name the
+/// faulty field.
+pub(crate) fn is_malformed<T: DeserializeOwned>(text: &str) -> bool {
+    read::<T>(text).is_none() && matches!(envelope::open(text), Ok(None))
 }
 
-/// Parses an invalid event a second time, with path tracking, to name the faulty field.
+fn parse_within<'a, T: Deserialize<'a>>(text: &'a str, limit: usize) -> Result<T, Invalid> {
+    at_most("bytes in one event", text.len(), limit)?;
+    let event = match read(text) {
+        Some(event) if !envelope::may_be_cloud_event(text) => return Ok(event),
+        event => event,
+    };
+    let Some(Content { field, json }) = envelope::open(text)? else {
+        return event.map_or_else(|| read_slowly(text), Ok);
+    };
+    let event = if let Cow::Borrowed(json) = json { read(json) } else { None };
+    event.map_or_else(|| read_slowly(json.trim()).map_err(|error| error.at(field)), Ok)
+}
+
+/// Reads an event without borrowing from `text`, and tracks the path to name a faulty field.
 #[cold]
-fn explain<'a, T: serde::Deserialize<'a>>(text: &'a str) -> Invalid {
-    if let Err(error) = serde_json::from_str::<&RawValue>(text) {
-        return not_json(text, &error);
+fn read_slowly<'a, T: Deserialize<'a>>(text: &str) -> Result<T, Invalid> {
+    serde_json::from_str::<&RawValue>(text).map_err(|error| not_json(text, &error))?;
+    if !text.starts_with('{') {
+        let cause = format!("an event is a JSON object, in braces; {ONE_LINE_HINT}");
+        return Err(Invalid::new(cause));
     }
-    let typed =
-        serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(text));
-    match typed {
-        Err(error) if text.starts_with('{') => {
-            let cause = error.inner().to_string();
-            let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
-            match error.path().to_string().as_str() {
-                // The path `.` is the whole event, and the error for an unknown `command` of an
-                // override already names that field.
-                "." | "command" => Invalid::new(cause),
-                path => Invalid::new(cause).at(path),
-            }
+    let mut json = serde_json::Deserializer::from_reader(text.as_bytes());
+    serde_path_to_error::deserialize(AnyCase(&mut json))
+        .map_err(|error| field_error(&error.path().to_string(), error.inner()))
+}
+
+fn field_error(path: &str, error: &serde_json::Error) -> Invalid {
+    let cause = error.to_string();
+    let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
+    let cause = match cause.starts_with("duplicate field") {
+        true => {
+            Invalid::new(format!("{cause}; keys that differ only in letter case are one field"))
         }
-        _ => Invalid::new(format!("an event is a JSON object, in braces; {ONE_LINE_HINT}")),
+        false => Invalid::new(cause),
+    };
+    match path {
+        // The path `.` is the whole event, and the error for an unknown `command` of an override
+        // already names that field.
+        "." | "command" => cause,
+        path => cause.at(path),
     }
 }
 

@@ -5,9 +5,16 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
 
-use serde::de::{Deserialize, Deserializer, Error, Visitor};
+use serde::de::{
+    Deserialize, Deserializer, Error, Expected, IgnoredAny, SeqAccess, Unexpected, Visitor,
+};
+use serde_json::Value;
 
 use super::invalid::Invalid;
+use super::time::parse_standard_duration;
+
+/// A number with a decimal point and this size may have lost digits on its way.
+const MIN_INEXACT: f64 = 1e15;
 
 /// Text, or a whole number taken as its digits.
 #[derive(Clone, Debug, PartialEq)]
@@ -43,17 +50,28 @@ impl<'de: 'a, 'a> Deserialize<'de> for Text<'a> {
             fn visit_u64<E>(self, number: u64) -> Result<Self::Value, E> {
                 Ok(Cow::Owned(number.to_string()))
             }
+            fn visit_f64<E: Error>(self, number: f64) -> Result<Self::Value, E> {
+                if number.fract() == 0.0 && number.abs() < MIN_INEXACT {
+                    return self.visit_i64(number as i64);
+                }
+                Err(E::custom(format!(
+                    "{number:?} is neither text nor an exact whole number; put it in quotes"
+                )))
+            }
         }
         from.deserialize_any(AsText).map(Text)
     }
 }
 
-/// A number in quotes or not, which may be `"NaN"` or `"Infinity"`.
-struct Float(f64);
+/// A number in quotes or not, which may be `"NaN"` or `"Infinity"`. If it `IS_MILLIS`, it may
+/// also be a duration such as `"PT0.25S"`.
+struct Float<const IS_MILLIS: bool>(f64);
 
-impl<'de> Deserialize<'de> for Float {
+impl<'de, const IS_MILLIS: bool> Deserialize<'de> for Float<IS_MILLIS> {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        struct AsFloat;
+        struct AsFloat {
+            is_millis: bool,
+        }
         impl Visitor<'_> for AsFloat {
             type Value = f64;
             fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -69,20 +87,26 @@ impl<'de> Deserialize<'de> for Float {
                 Ok(number)
             }
             fn visit_str<E: Error>(self, text: &str) -> Result<f64, E> {
-                text.trim().parse().map_err(|_| E::custom(format!("{text:?} is not a number")))
+                text.trim().parse().or_else(|_| {
+                    match self.is_millis.then(|| parse_standard_duration(text)).flatten() {
+                        Some(millis) => millis.map_err(E::custom),
+                        None => Err(E::custom(format!("{text:?} is not a number"))),
+                    }
+                })
             }
         }
-        from.deserialize_any(AsFloat).map(Float)
+        from.deserialize_any(AsFloat { is_millis: IS_MILLIS }).map(Float)
     }
 }
 
-/// A finite number, in quotes or not.
+/// A finite number, in quotes or not. If it `IS_MILLIS`, it may also be a duration such as
+/// `"PT0.25S"`.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Number(pub f64);
+pub struct Number<const IS_MILLIS: bool = false>(pub f64);
 
-impl<'de> Deserialize<'de> for Number {
+impl<'de, const IS_MILLIS: bool> Deserialize<'de> for Number<IS_MILLIS> {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        match Float::deserialize(from)? {
+        match Float::<IS_MILLIS>::deserialize(from)? {
             Float(number) if number.is_finite() => Ok(Self(number)),
             Float(number) => Err(D::Error::custom(format!("{number} is not a finite number"))),
         }
@@ -91,12 +115,23 @@ impl<'de> Deserialize<'de> for Number {
 
 /// Reads an optional count: `8`, `"8"` or `8.0`.
 pub fn count<'de, D: Deserializer<'de>, T: TryFrom<u64>>(from: D) -> Result<Option<T>, D::Error> {
-    let Some(Number(number)) = Option::deserialize(from)? else { return Ok(None) };
+    whole(Option::<Number>::deserialize(from)?.map(|number| number.0))
+}
+
+/// Reads an optional whole number of milliseconds: `250`, `"250"` or `"PT0.25S"`.
+pub fn whole_millis<'de, D: Deserializer<'de>, T: TryFrom<u64>>(
+    from: D,
+) -> Result<Option<T>, D::Error> {
+    whole(Option::<Number<true>>::deserialize(from)?.map(|number| number.0))
+}
+
+fn whole<T: TryFrom<u64>, E: Error>(number: Option<f64>) -> Result<Option<T>, E> {
+    let Some(number) = number else { return Ok(None) };
     if number < 0.0 || number.fract() != 0.0 {
-        return Err(D::Error::custom(format!("{number} is not a whole number of zero or more")));
+        return Err(E::custom(format!("{number} is not a whole number of zero or more")));
     }
     let count = u64::try_from(number as i128).ok().and_then(|count| T::try_from(count).ok());
-    count.map(Some).ok_or_else(|| D::Error::custom(format!("{number:e} is too large")))
+    count.map(Some).ok_or_else(|| E::custom(format!("{number:e} is too large")))
 }
 
 /// Reads a count that may not be null.
@@ -120,13 +155,43 @@ pub fn name<'de, D: Deserializer<'de>, T: std::str::FromStr<Err = Invalid>>(
     text(from)?.map(|text| text.parse()).transpose().map_err(D::Error::custom)
 }
 
-/// Reads an optional amount that may have a fraction, such as a time in milliseconds.
+/// Reads an optional amount that may have a fraction, such as a rate.
 pub fn amount<'de, D: Deserializer<'de>>(from: D) -> Result<Option<f64>, D::Error> {
-    match Option::deserialize(from)? {
-        Some(Number(number)) if number < 0.0 => {
-            Err(D::Error::custom(format!("{number} is negative")))
+    not_negative(Option::<Number>::deserialize(from)?.map(|number| number.0))
+}
+
+/// Reads optional milliseconds that may have a fraction: `250.5`, `"250.5"` or `"PT0.2505S"`.
+pub fn millis<'de, D: Deserializer<'de>>(from: D) -> Result<Option<f64>, D::Error> {
+    not_negative(Option::<Number<true>>::deserialize(from)?.map(|number| number.0))
+}
+
+fn not_negative<E: Error>(number: Option<f64>) -> Result<Option<f64>, E> {
+    match number {
+        Some(number) if number < 0.0 => Err(E::custom(format!("{number} is negative"))),
+        number => Ok(number),
+    }
+}
+
+/// Text, or any number taken as its digits, such as epoch seconds with a fraction.
+pub struct TimeText(pub String);
+
+impl<'de> Deserialize<'de> for TimeText {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        match Value::deserialize(from)? {
+            Value::String(text) => Ok(Self(text)),
+            other => Ok(Self(other.to_string())),
         }
-        number => Ok(number.map(|number| number.0)),
+    }
+}
+
+/// Fails unless a list that stands in place of a map is empty, which is how PHP writes an empty map.
+pub fn expect_empty<'de, A: SeqAccess<'de>>(
+    mut items: A,
+    expected: &dyn Expected,
+) -> Result<(), A::Error> {
+    match items.next_element::<IgnoredAny>()? {
+        None => Ok(()),
+        Some(_) => Err(A::Error::invalid_type(Unexpected::Seq, expected)),
     }
 }
 
@@ -143,7 +208,6 @@ pub fn masked_text<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>,
 
 /// Reads an optional `true` or `false`, in quotes or not.
 pub fn flag<'de, D: Deserializer<'de>>(from: D) -> Result<Option<bool>, D::Error> {
-    use serde_json::Value;
     match Value::deserialize(from)? {
         Value::Null => Ok(None),
         Value::Bool(flag) => Ok(Some(flag)),
@@ -193,7 +257,8 @@ pub fn map<'de, D: Deserializer<'de>, K: Deserialize<'de> + Ord, V: Deserialize<
 pub fn numbers<'de, D: Deserializer<'de>, K: Deserialize<'de> + Ord>(
     from: D,
 ) -> Result<BTreeMap<K, f64>, D::Error> {
-    let numbers = map(from)?.into_iter().map(|(key, Float(number))| (key, number));
+    let numbers =
+        map::<_, K, Float<false>>(from)?.into_iter().map(|(key, Float(number))| (key, number));
     Ok(numbers.filter(|(_, number)| number.is_finite()).collect())
 }
 

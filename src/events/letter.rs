@@ -69,7 +69,7 @@ pub struct DeadLetter {
     #[serde(
         default,
         alias = "retry_after_ms",
-        deserialize_with = "lenient::count",
+        deserialize_with = "lenient::whole_millis",
         skip_serializing_if = "Option::is_none"
     )]
     pub retry_after_ms: Option<u64>,

@@ -3,10 +3,10 @@
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::lenient::{self, Text};
+use super::lenient::{self, Text, TimeText};
 use super::names::DependencyName;
 use super::status_filter::StatusFilter;
-use super::time::{Millis, check_millis, parse_instant};
+use super::time::{Millis, check_millis, parse_event_time};
 
 string_enum! {
     /// The state of a dead letter.
@@ -76,8 +76,9 @@ fn text<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> 
     }
 }
 
-/// Reads epoch milliseconds or an RFC 3339 time.
+/// Reads epoch milliseconds or seconds, or an RFC 3339 time.
 fn instant<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Millis>, D::Error> {
-    let instant = text(from)?.map(|text| parse_instant(&text).and_then(check_millis));
+    let text = lenient::selector::<_, TimeText>(from)?;
+    let instant = text.map(|text| parse_event_time(text.0.trim()).and_then(check_millis));
     instant.transpose().map_err(D::Error::custom)
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::invalid::Invalid;
 use super::lenient::{self, Text};
-use super::time::Millis;
+use super::time::{Millis, from_epoch, parse_event_time};
 use super::{json, limits, names};
 
 /// One business event, such as `Order.Ackn`, with its duration and the steps within it.
@@ -36,7 +36,7 @@ pub struct Metric<'a> {
     /// How long the event took, in milliseconds.
     #[serde(
         default,
-        deserialize_with = "lenient::amount",
+        deserialize_with = "lenient::millis",
         skip_serializing_if = "Option::is_none"
     )]
     pub duration: Option<f64>,
@@ -101,7 +101,7 @@ impl<'a> Metric<'a> {
         Ok(metric)
     }
 
-    /// Reads only an event's timestamp, if it has a valid one.
+    /// Reads only the timestamp of an invalid event, if that field is valid.
     pub(crate) fn parse_timestamp(text: &str) -> Option<Millis> {
         #[derive(Deserialize)]
         struct Timed {
@@ -174,7 +174,7 @@ fn optional_text<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Cow<'de, s
     Ok(Option::deserialize(from)?.map(Text::trimmed).filter(|text| !text.is_empty()))
 }
 
-/// Reads epoch milliseconds, in quotes or not, or an RFC 3339 time.
+/// Reads epoch milliseconds or seconds, in quotes or not, or an RFC 3339 time.
 fn instant<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Millis>, D::Error> {
     struct AsInstant;
     impl Visitor<'_> for AsInstant {
@@ -186,18 +186,19 @@ fn instant<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Millis>, D::Erro
             Ok(None)
         }
         fn visit_i64<E>(self, at: i64) -> Result<Self::Value, E> {
-            Ok(Some(at))
+            // An Avro time in nanoseconds has more digits than a float.
+            Ok(Some(if at > 1 << 53 { at } else { from_epoch(at as f64) }))
         }
-        fn visit_u64<E>(self, at: u64) -> Result<Self::Value, E> {
-            Ok(Some(at.try_into().unwrap_or(Millis::MAX)))
+        fn visit_u64<E: Error>(self, at: u64) -> Result<Self::Value, E> {
+            self.visit_i64(at.try_into().unwrap_or(Millis::MAX))
         }
         fn visit_f64<E>(self, at: f64) -> Result<Self::Value, E> {
-            Ok(Some(at as Millis))
+            Ok(Some(from_epoch(at)))
         }
         fn visit_str<E: Error>(self, text: &str) -> Result<Self::Value, E> {
             match text.trim() {
                 "" => Ok(None),
-                text => super::time::parse_instant(text).map(Some).map_err(E::custom),
+                text => parse_event_time(text).map(Some).map_err(E::custom),
             }
         }
     }
@@ -209,10 +210,10 @@ mod steps {
     use std::borrow::Cow;
     use std::fmt;
 
-    use serde::de::{MapAccess, Visitor};
+    use serde::de::{MapAccess, SeqAccess, Visitor};
     use serde::{Deserializer, Serializer};
 
-    use crate::events::lenient::{Number, Text};
+    use crate::events::lenient::{Number, Text, expect_empty};
 
     type Steps<'a> = Vec<(Cow<'a, str>, f64)>;
 
@@ -230,9 +231,12 @@ mod steps {
             fn visit_unit<E>(self) -> Result<Self::Value, E> {
                 Ok(Vec::new())
             }
+            fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Self::Value, A::Error> {
+                expect_empty(items, &self).map(|()| Vec::new())
+            }
             fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
                 let mut steps = Vec::new();
-                while let Some((name, took)) = map.next_entry::<Text, Option<Number>>()? {
+                while let Some((name, took)) = map.next_entry::<Text, Option<Number<true>>>()? {
                     steps.extend(took.map(|Number(took)| (name.trimmed(), took)));
                 }
                 Ok(steps)

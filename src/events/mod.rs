@@ -10,9 +10,11 @@
 pub(crate) mod string_enum;
 
 mod alarm;
+mod any_case;
 mod attempt;
 mod control;
 mod decision;
+mod envelope;
 mod health;
 mod heartbeat;
 pub(crate) mod invalid;
@@ -31,6 +33,8 @@ mod names;
 mod offsets;
 mod outcome;
 mod overrides;
+#[cfg(test)]
+mod producer_tests;
 mod record;
 mod registration;
 mod rejected;
@@ -78,7 +82,9 @@ pub use topic::Topic;
 pub use verdict::{Auth, Origin, Verdict};
 #[cfg_attr(not(feature = "server"), allow(unused_imports))]
 pub(crate) use {
-    json::{parse_event_within, record_text_within, split_record, split_text},
+    any_case::AnyCase,
+    envelope::behind_schema_id,
+    json::{is_malformed, parse_event_within, record_text_within, split_record, split_text},
     labels::read_labels,
     letter::is_credential,
     record::{bytes as base64_bytes, check_topic},

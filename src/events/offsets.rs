@@ -8,9 +8,9 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::invalid::Invalid;
-use super::lenient::{self, Text};
+use super::lenient::{self, Text, TimeText};
 use super::record::check_topic;
-use super::time::{Millis, check_millis, parse_instant};
+use super::time::{Millis, check_millis, parse_event_time};
 
 /// Where a `seek` moves each partition.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -32,7 +32,7 @@ impl FromStr for SeekTarget {
             "earliest" => Ok(Self::Earliest),
             "latest" => Ok(Self::Latest),
             _ => {
-                let time = parse_instant(text)
+                let time = parse_event_time(text)
                     .map_err(|error| Invalid::new(format!("{error}, nor earliest or latest")))?;
                 check_millis(time).map(Self::Time)
             }
@@ -61,7 +61,7 @@ impl Serialize for SeekTarget {
 
 impl<'de> Deserialize<'de> for SeekTarget {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        Text::deserialize(from)?.0.parse().map_err(D::Error::custom)
+        TimeText::deserialize(from)?.0.parse().map_err(D::Error::custom)
     }
 }
 

@@ -54,7 +54,7 @@ pub struct Registration {
     #[serde(
         default,
         alias = "heartbeat_interval_ms",
-        deserialize_with = "lenient::count",
+        deserialize_with = "lenient::whole_millis",
         skip_serializing_if = "Option::is_none"
     )]
     pub heartbeat_interval_ms: Option<u32>,

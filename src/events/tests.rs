@@ -137,7 +137,7 @@ fn a_skip_or_a_seek_is_read_as_people_type_it_and_never_widened() {
         (format!(r#""to":"latest","offsets":[{one}]"#), "needs either"),
         (format!(r#""offsets":[{one},{one}]"#), "t/0 is listed twice"),
         (r#""offsets":[]"#.into(), "the list is empty"),
-        (r#""to":1798513200"#.into(), "looks like seconds"),
+        (r#""to":20261229"#.into(), "is before 1973"),
         (r#""to":"2026-12-29 03:00""#.into(), "a time with its offset"),
         (r#""to":"latest","topic":null"#.into(), "null"),
         (r#""to":"latest","topic":"t","partition":null"#.into(), "null"),

@@ -1,6 +1,7 @@
 //! Instants and durations.
 
 use std::fmt;
+use std::ops::Range;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -12,6 +13,48 @@ use super::invalid::Invalid;
 /// A number of milliseconds: since the epoch for an instant, or between two instants.
 pub type Millis = i64;
 
+/// The epoch seconds from 1973 to the year 5138. As milliseconds, they would all lie before 1973.
+const EPOCH_SECONDS: Range<f64> = 1e8..1e11;
+
+/// Reads a number in an event as epoch milliseconds, or as epoch seconds where only those make
+/// sense. Jackson writes an `Instant` as seconds with a fraction.
+pub(crate) fn from_epoch(number: f64) -> Millis {
+    match EPOCH_SECONDS.contains(&number) {
+        // Rounding to microseconds keeps a fraction of .123 from becoming .122.
+        true => (number * 1e6).round() as Millis / 1_000,
+        false => number as Millis,
+    }
+}
+
+/// Reads a time in an event: epoch seconds, or anything that [`parse_instant`] reads.
+pub(crate) fn parse_event_time(text: &str) -> Result<Millis, Invalid> {
+    match text.parse::<f64>() {
+        Ok(number) if number.is_finite() => Ok(from_epoch(number)),
+        _ => parse_instant(text),
+    }
+}
+
+/// Returns the milliseconds of an ISO 8601 duration such as `PT0.25S`, or of a .NET `TimeSpan` such
+/// as `00:00:00.25`. It returns `None` if `text` looks like neither.
+pub(crate) fn parse_standard_duration(text: &str) -> Option<Result<f64, Invalid>> {
+    let text = text.trim();
+    if !text.trim_start_matches('-').starts_with(['P', 'p']) && !text.contains(':') {
+        return None;
+    }
+    // A `TimeSpan` of a day or more is written `1.02:30:00`.
+    let days = text.split_once('.').filter(|(_, time)| time.contains(':'));
+    let span = match days {
+        Some((days, time)) => format!("{days}d {time}").parse::<jiff::Span>(),
+        None => text.parse(),
+    };
+    let duration = span.and_then(|it| it.to_duration(jiff::SpanRelativeTo::days_are_24_hours()));
+    Some(duration.map(|duration| duration.as_millis_f64()).map_err(|_| {
+        Invalid::new(format!(
+            "{text:?} is no duration such as \"PT1M30S\" or \"00:01:30\", in days or smaller units"
+        ))
+    }))
+}
+
 /// Reads epoch milliseconds, or an RFC 3339 time, which must have its offset.
 pub(crate) fn parse_instant(text: &str) -> Result<Millis, Invalid> {
     let number = text.parse::<f64>().ok().filter(|number| number.is_finite());
@@ -20,18 +63,20 @@ pub(crate) fn parse_instant(text: &str) -> Result<Millis, Invalid> {
     })
 }
 
-/// Rejects a timestamp that is probably in seconds: one that would lie before 1973 as milliseconds,
-/// and before the year 5138 as seconds.
+/// Rejects a timestamp before 1973, which is probably in another unit.
 pub(crate) fn check_millis(at: Millis) -> Result<Millis, Invalid> {
-    if at < 100_000_000_000 {
-        return Err(Invalid::new(format!(
-            "{at} looks like seconds, and milliseconds are expected"
-        )));
-    }
-    Ok(at)
+    let fault = match at as f64 {
+        at if at >= EPOCH_SECONDS.end => None,
+        at if at >= EPOCH_SECONDS.start => Some("looks like seconds"),
+        _ => Some("is before 1973"),
+    };
+    fault.map_or(Ok(at), |fault| {
+        Err(Invalid::new(format!("{at} {fault}, and milliseconds are expected")))
+    })
 }
 
-/// A duration of up to ten years that is written with its unit, such as `"90s"` or `"1h 30m"`.
+/// A duration of up to ten years that is written with its unit, such as `"90s"`, `"1h 30m"` or
+/// `"PT30M"`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Span(Millis);
 
@@ -65,6 +110,11 @@ impl FromStr for Span {
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let invalid = |cause: &str| Invalid::new(format!("{text:?} is no duration: {cause}"));
+        if let Some(ms) = parse_standard_duration(text).transpose()? {
+            let is_in_range = (0.0..=Self::MAX_MILLIS as f64).contains(&ms);
+            let span = is_in_range.then_some(Self(ms as Millis));
+            return span.ok_or_else(|| invalid("it is negative, or over the limit of ten years"));
+        }
         if text.split(|c: char| !c.is_alphabetic()).any(|unit| unit == "M") {
             return Err(invalid("M could be minutes or months; write m or months"));
         }

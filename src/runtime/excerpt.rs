@@ -9,6 +9,10 @@ use crate::events::{DeadLetter, Invalid, Millis, Rejected, Topic, mask};
 /// published is taken from those bytes.
 const MASKED_BYTES: usize = 4 * REJECTED_VALUE_BYTES;
 
+/// The keys behind which credentials cannot be recognized: a letter's headers, also within an event
+/// that an envelope holds as text, and the base64 of a CloudEvent.
+const OPAQUE_KEYS: [&str; 3] = ["\"headers\"", "\"headers\\\"", "\"data_base64\""];
+
 /// Builds the record for the `rejected` topic, with a masked excerpt of `value`.
 pub fn rejection(
     context: &Context,
@@ -28,9 +32,14 @@ pub fn rejection(
 /// Returns the part of an event of the topic `input` that its rejection may show.
 pub fn shown_part(context: &Context, input: Topic, value: &[u8]) -> Vec<u8> {
     // A dead letter can hold the credentials of the call that failed. One that was sent to the
-    // wrong topic is recognized by its `headers` key.
-    let has_headers = value.windows(9).take(MASKED_BYTES).any(|part| part == b"\"headers\"");
-    let is_letter = input == Topic::DeadLetters || has_headers;
+    // wrong topic is recognized by its keys.
+    let has_key = |key: &str| {
+        value
+            .windows(key.len())
+            .take(MASKED_BYTES)
+            .any(|it| it.eq_ignore_ascii_case(key.as_bytes()))
+    };
+    let is_letter = input == Topic::DeadLetters || OPAQUE_KEYS.into_iter().any(has_key);
     let shown = if is_letter { before_credentials(context, value) } else { value };
     let mark = if shown.len() < value.len() { "…" } else { "" };
     [&shown[..shown.len().min(MASKED_BYTES)], mark.as_bytes()].concat()
@@ -45,7 +54,7 @@ fn before_credentials<'v>(context: &Context, value: &'v [u8]) -> &'v [u8] {
     let names = DeadLetter::CREDENTIAL_HEADERS
         .into_iter()
         .chain(settings.letters.strip_headers.iter().map(String::as_str))
-        .chain(["\"headers\""])
+        .chain(OPAQUE_KEYS)
         // A URL may hold a password if an `@` follows. JSON may escape the URL's slashes.
         .chain(["://", ":\\/"].into_iter().filter(|_| value.contains(&b'@')));
     let find = |name: &str| {

@@ -20,7 +20,7 @@ pub fn read_backfill(backfill: &mut Backfill, fold: &mut Fold, env: &mut Env) {
         let (sent_at, text) = &log[offset as usize];
         // The append time comes from the clock of the partition's leader, which may be off.
         let at = sent_at + env.clocks.skew(Position(Topic::Metrics, range.partition, offset));
-        if range.cutoff(at).is_old_json(text) && range.take_event(at) {
+        if range.cutoff(at).is_old_json(text, &Metric::parse(text)) && range.take_event(at) {
             let event = Metric::parse(text).expect("the model's old events are valid");
             // Adding fails for too many distinct steps, the timed parts of an event.
             fold.add(&event, at, range.partition, offset).expect("they have no steps");

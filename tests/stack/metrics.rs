@@ -245,8 +245,8 @@ fn recent_windows_are_merged_exported_and_shown_and_outlive_a_flush_and_a_restar
         .code,
         202
     );
-    let refused = weir.post("metrics", json!({"eventType": "x", "timestamp": 1766620800}));
-    assert!(refused.code == 400 && refused.text.contains("looks like seconds"), "{refused:?}");
+    let refused = weir.post("metrics", json!({"eventType": "x", "timestamp": 250}));
+    assert!(refused.code == 400 && refused.text.contains("is before 1973"), "{refused:?}");
 
     let whole = json!({"complete": true, "windows": [{"start": start, "count": 50}, {"start": start + 1_000, "count": 50}], "metrics": [{
         "start": start, "end": start + 2_000, "count": 100, "duration": {"sum": 5_050, "min": 1, "max": 100, "mean": 50.5},

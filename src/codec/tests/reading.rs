@@ -166,3 +166,13 @@ fn without_a_registry_avro_is_rejected_with_the_setting_to_make() {
     let error = Fixture::with(&RegistryOptions::default()).read(&record).unwrap_err();
     assert!(error.to_string().contains("schema_registry.url"), "{error}");
 }
+
+#[test]
+fn json_behind_a_schema_id_is_read_with_and_without_a_registry() {
+    let json = b"{\n  \"eventType\" : \"A\"\n}";
+    let record = framed(2_000_000_000, json);
+    for fixture in [Fixture::new(), Fixture::with(&RegistryOptions::default())] {
+        let frame = fixture.registry.decoder().parse_frame(Topic::Metrics, None, &record);
+        assert!(matches!(frame, Frame::Json(value) if value == json), "{frame:?}");
+    }
+}

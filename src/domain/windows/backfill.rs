@@ -29,10 +29,13 @@ impl Cutoff {
         event.timestamp.is_some_and(|at| at < self.0)
     }
 
-    /// Agrees with [`is_old`](Self::is_old) on every valid event, and is faster than parsing one.
-    /// An invalid event can be old too, and the backfill pass then rejects it.
-    pub fn is_old_json(self, text: &str) -> bool {
-        Metric::parse_timestamp(text).is_some_and(|at| at < self.0)
+    /// Returns whether the JSON `text` is old, given what parsing it has given. An invalid event can
+    /// be old too, and the backfill pass then rejects it.
+    pub fn is_old_json(self, text: &str, parsed: &Result<Metric, Invalid>) -> bool {
+        match parsed {
+            Ok(event) => self.is_old(event),
+            Err(_) => Metric::parse_timestamp(text).is_some_and(|at| at < self.0),
+        }
     }
 }
 
@@ -114,8 +117,6 @@ pub struct LiveBatch {
     pub clock_correction: Millis,
     min_age: Millis,
     skipped: Vec<SkippedRange>,
-    /// Whether the last JSON event was old. The next one is then likely to be old too.
-    was_old: bool,
 }
 
 impl LiveBatch {
@@ -123,7 +124,7 @@ impl LiveBatch {
         let min_age =
             settings.metrics.window.millis() + settings.metrics.grace.millis() + MIN_LATENESS;
         let fold = Fold::new(settings);
-        Self { fold, clock_correction: 0, min_age, skipped: Vec::new(), was_old: false }
+        Self { fold, clock_correction: 0, min_age, skipped: Vec::new() }
     }
 
     pub fn skipped_events(&self) -> u64 {
@@ -138,18 +139,10 @@ impl LiveBatch {
         partition: i32,
         offset: i64,
     ) -> Result<(), Invalid> {
-        let cutoff = Cutoff(appended - self.min_age);
-        if !(self.was_old && cutoff.is_old_json(text)) {
-            match &Metric::parse(text) {
-                Ok(event) if cutoff.is_old(event) => self.was_old = true,
-                Ok(event) => {
-                    self.was_old = false;
-                    let at = appended + self.clock_correction;
-                    return self.fold.add(event, at, partition, offset);
-                }
-                Err(error) if !cutoff.is_old_json(text) => return Err(error.clone()),
-                Err(_) => {}
-            }
+        let parsed = Metric::parse(text);
+        if !Cutoff(appended - self.min_age).is_old_json(text, &parsed) {
+            let event = parsed.as_ref().map_err(Invalid::clone)?;
+            return self.fold.add(event, appended + self.clock_correction, partition, offset);
         }
         self.skip(Encoding::Json, appended, partition, offset);
         Ok(())

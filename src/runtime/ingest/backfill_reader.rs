@@ -178,7 +178,7 @@ impl BackfillReader {
 /// Returns `None` for an event that the live pass has folded or rejected.
 fn parse_if_old(payload: Payload<'_>, cutoff: Cutoff) -> Option<Result<Metric<'_>, Invalid>> {
     match payload {
-        Payload::Json(text) => cutoff.is_old_json(text).then(|| Metric::parse(text)),
+        Payload::Json(text) => Some(Metric::parse(text)).filter(|it| cutoff.is_old_json(text, it)),
         Payload::Avro(datum) => datum.metric().ok().filter(|event| cutoff.is_old(event)).map(Ok),
     }
 }

@@ -16,7 +16,7 @@ use super::routed::{MAX_BATCH_TIME, journal_event, watermark_entries};
 use super::watermarks::Watermarks;
 use crate::domain::journal::{Entry, Event, FLEET};
 use crate::domain::machine::Position;
-use crate::events::{Heartbeat, Invalid, Millis, Registration, Topic};
+use crate::events::{Heartbeat, Invalid, Millis, Registration, Topic, is_malformed};
 use crate::kafka::topics::Shards;
 use crate::runtime::outbox::Outbox;
 use crate::runtime::task::Task;
@@ -71,7 +71,7 @@ impl Ingest for HeartbeatIngest<'_> {
         let text = payload.json()?;
         // Naming the field at fault takes several times as long as finding that there is one.
         // Once a record has had many bad events, the causes of further ones are ignored anyway.
-        if !outbox.needs_cause(from) && !has_shape_of(from.0, &text) {
+        if !outbox.needs_cause(from) && lacks_shape_of(from.0, &text) {
             return Err(Invalid::new(""));
         }
         journal_event(from, at, &text, self.has_key, self.shards, outbox)?;
@@ -110,10 +110,10 @@ impl Ingest for HeartbeatIngest<'_> {
     }
 }
 
-/// Returns whether `text` has the fields of an event of `input`, with the right types.
-fn has_shape_of(input: Topic, text: &str) -> bool {
+/// Returns whether `text` lacks a field of an event of `input`, or has one of a wrong type.
+fn lacks_shape_of(input: Topic, text: &str) -> bool {
     match input {
-        Topic::Heartbeats => serde_json::from_str::<Heartbeat>(text).is_ok(),
-        _ => serde_json::from_str::<Registration>(text).is_ok(),
+        Topic::Heartbeats => is_malformed::<Heartbeat>(text),
+        _ => is_malformed::<Registration>(text),
     }
 }

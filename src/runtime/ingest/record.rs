@@ -43,7 +43,7 @@ pub fn for_each_event(
         Frame::Pending(schema) => return Err(schema),
         Frame::Invalid(error) => visit(Err(error), value, None),
         Frame::Avro(datum) => visit(Ok(Payload::Avro(&datum)), value, None),
-        Frame::Json(_) => match record_text_within(value, max_bytes) {
+        Frame::Json(value) => match record_text_within(value, max_bytes) {
             Ok(text) if text.starts_with('[') => match split_text(text) {
                 Ok(events) => events.iter().enumerate().try_for_each(|(index, event)| {
                     let place = Place { index, left: events.len() - index - 1 };

@@ -22,7 +22,7 @@ use super::record::for_each_event;
 use super::watermarks::Watermarks;
 use crate::codec::{Decoder, Frame, SchemaKey, is_avro};
 use crate::domain::machine::Position;
-use crate::events::{Invalid, Millis, Topic};
+use crate::events::{Invalid, Millis, Topic, behind_schema_id};
 use crate::kafka::{Reader, append_time};
 use crate::runtime::checkpoint::ReadAhead;
 use crate::runtime::outbox::Outbox;
@@ -368,7 +368,7 @@ impl<I: Ingest> IngestLoop<'_, I> {
 fn override_frame(value: &[u8]) -> Frame<'_> {
     match value {
         // A zero byte begins the schema registry's framing.
-        [0, ..] => Frame::Invalid(Invalid::new(
+        [0, ..] if behind_schema_id(value).is_none() => Frame::Invalid(Invalid::new(
             "overrides are always JSON, so that no pause can wait for a schema registry",
         )),
         _ => Frame::Json(value),

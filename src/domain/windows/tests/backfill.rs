@@ -110,7 +110,7 @@ proptest! {
             let first = backfill.ranges().first().map_or(0, |range| range.next as usize);
             for (offset, text) in log.iter().enumerate().skip(first).take(most) {
                 let Some(range) = backfill.range_at(0, Encoding::Json, offset as i64) else { continue };
-                taken[offset] += u32::from(range.cutoff(START).is_old_json(text) && range.take_event(START));
+                taken[offset] += u32::from(range.cutoff(START).is_old_json(text, &Metric::parse(text)) && range.take_event(START));
                 range.next = offset as i64 + 1;
             }
             assert!(backfill.remove(SkippedRange::is_ended).iter().all(|range| range.events == 0));

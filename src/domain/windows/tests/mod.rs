@@ -339,7 +339,7 @@ fn events_are_read_as_people_type_them() {
 
     let many: BTreeMap<_, _> = (0..51).map(|step| (step.to_string(), 1)).collect();
     for (fields, cause) in [
-        (r#""timestamp":1766620800"#, "timestamp: 1766620800 looks like seconds"),
+        (r#""timestamp":250"#, "timestamp: 250 is before 1973"),
         (r#""timestamp":"2026-12-25T10:00:00""#, "nor a time with its offset"),
         (r#""timestamp":1766620800000000"#, "looks like micro- or nanoseconds"),
         (r#""timestamp":1766620860001"#, "60 s in the future"),
