@@ -17,9 +17,9 @@ use crate::observer::Observer;
 pub async fn run(fleet: &Fleet, observer: &Observer) -> Result<()> {
     opening::run(fleet, observer).await?;
     outage::run(fleet, observer).await?;
-    overload::run(fleet, observer).await?;
     poison::run(&fleet.shop, observer).await?;
     fees::run(fleet).await?;
     alarms::run(&fleet.shop, observer).await?;
+    overload::run(fleet, observer).await?;
     audit::run(fleet).await
 }
