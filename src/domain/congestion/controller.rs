@@ -29,6 +29,8 @@ const CALM: f64 = 1.25;
 const SLOW: f64 = 1.4;
 /// From this slowdown, it is saturation in any case.
 const VERY_SLOW: f64 = 2.0;
+/// With at most this many calls under way, a slowdown is the dependency's own, or the callers'.
+const MAX_UNQUEUED_CALLS: f64 = 2.0;
 const FAILURE_SHARE: f64 = 0.03;
 /// Failures that take this long count as timeouts, also where no usual latency is known.
 const MIN_TIMEOUT_MS: f64 = 200.0;
@@ -118,6 +120,11 @@ impl Sample {
         self.slowdown > SLOW
     }
 
+    /// Returns the mean number of calls that were in flight, by Little's law.
+    fn calls_under_way(&self) -> f64 {
+        self.rate * self.latency_ms / 1_000.0
+    }
+
     fn is_mostly_failing(&self) -> bool {
         self.failure_share > 0.7
     }
@@ -162,7 +169,12 @@ impl Controller {
         // A sample should have a few calls, which takes longer at a low rate.
         let rate = self.limit.map(|limit| if self.is_in_doubt() { limit } else { self.capacity });
         let span = rate.map_or(0.0, |rate| 5_000.0 / rate.max(MIN_LIMIT));
-        let Some(sample) = meter.sample((span as Millis).max(900)) else { return };
+        let Some(mut sample) = meter.sample((span as Millis).max(900)) else { return };
+        // So few calls cannot be slow from waiting for each other, so a cut would not help. Only at
+        // a trickle may they be waiting behind the work that is left from before.
+        if sample.calls_under_way() <= MAX_UNQUEUED_CALLS && self.phase != Phase::Draining {
+            sample.slowdown = sample.slowdown.min(1.0);
+        }
         // A dependency that has collapsed is slow to fail, and one that is down fails at once.
         let fails_at_once = sample.failure_share > 0.9 && !sample.is_timing_out();
         if evidence.is_down && (fails_at_once || sample.count == 0.0) {

@@ -114,6 +114,22 @@ fn a_dependency_that_gets_slower_at_any_load_is_soon_used_in_full_again() {
 }
 
 #[test]
+fn slow_spells_that_load_does_not_cause_do_not_wear_the_limit_down() {
+    let mut model = Model::new(Shape::Refusals, 100.0, 8);
+    (model.capacity, model.demand) = (10.0, 20.0);
+    model.run(30);
+    assert!(model.controller.limit() < Some(12.0), "{:?}", model.controller.limit());
+    model.capacity = 1_000.0;
+    let mut spell = |latency, seconds| {
+        model.latency = latency;
+        model.run(seconds)
+    };
+    let served = Vec::from_iter((0..30).map(|_| spell(60, 2) + spell(120, 2)));
+    let lately = served[15..].iter().sum::<f64>() / 60.0;
+    assert!(lately > 12.0, "{served:?}");
+}
+
+#[test]
 fn reports_of_overload_cut_the_rate_to_a_tenth_at_most() {
     let mut model = Model::new(Shape::Timeouts, 300.0, 6);
     model.evidence.overloaded_at = Some(0);
