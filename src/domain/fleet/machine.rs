@@ -14,7 +14,7 @@ use super::autoscaling::run_autoscalers;
 use super::budgets::Budgets;
 use super::conditions::ConditionsSender;
 use super::effect::Effect;
-use super::fleet_overrides::{FleetOverrides, check_service_name, limit_report, unknown_target};
+use super::fleet_overrides::FleetOverrides;
 use super::footprint::lag_bytes;
 use super::group_rules::GroupRules;
 use super::groups::Groups;
@@ -26,7 +26,7 @@ use super::message::{Message, reject};
 use super::moves::{Move, Moves, Surroundings};
 use super::notifier::{Notifier, Sources, run_notifier};
 use super::observations::Observations;
-use super::override_decisions::answer;
+use super::override_dispatch::Dispatch;
 use super::overrides::Overrides;
 use super::policy::Policy;
 use super::probed_dependencies::ProbedDependencies;
@@ -40,10 +40,10 @@ use super::timers::{Timer, Timers};
 use super::watermarks::{Route, Watermarks};
 use crate::domain::delivery::Interests;
 use crate::domain::lag::Lag;
-use crate::domain::machine::{Entry, Machine, Position, Unreadable, to_json};
+use crate::domain::machine::{Entry, Machine, Position, Unreadable};
 use crate::domain::settings::Settings;
 use crate::events::{
-    Command, Decision, DecisionKind, DecisionSource, Invalid, Millis, Override, Rejected, Topic,
+    Decision, DecisionKind, DecisionSource, Millis, Override, Topic,
 };
 
 /// Listing the targets takes a pass over every instance, so it is done at most this often.
@@ -241,70 +241,26 @@ impl Fleet {
         )
     }
 
-    /// Applies a resume that was written to Kafka, with a control record, while Weir was down.
-    /// Nothing expires without Weir, so the resume counts from `now`.
-    fn apply_direct_resume(
-        &mut self,
-        request: &Override,
-        from: Option<Position>,
-        now: Millis,
-        effects: &mut Vec<Effect>,
-    ) -> Result<(), Invalid> {
-        let name = request.service.as_ref();
-        let service = name.and_then(|name| self.services.get(name));
-        let adopted = service.map_or_else(|| request.clone(), |it| it.adopt_direct_resume(request));
-        let mut own = Vec::new();
-        let applied = self.apply_override(&adopted, (now, from), now, &mut own);
-        if let Some(service) = name.and_then(|name| self.services.get(name)) {
-            service.publish_control_once(&mut own);
-        }
-        effects.append(&mut own);
-        applied
-    }
-
-    fn apply_override(
-        &mut self,
-        request: &Override,
-        (at, from): (Millis, Option<Position>),
-        now: Millis,
-        effects: &mut Vec<Effect>,
-    ) -> Result<(), Invalid> {
-        if self.overrides.is_duplicate(request, at) {
-            return Ok(());
-        }
-        if request.command.moves_offsets() {
-            self.overrides.remember(request, at);
-            self.update_moves(now, effects, |moves, around| moves.start(request, at, from, around));
-            return Ok(());
-        }
-        if let Some(name) = &request.service {
+    fn apply_override(&mut self, entry: Entry<&Override>, now: Millis, effects: &mut Vec<Effect>) {
+        if let Some(name) = &entry.event.service {
             for entry in self.names.expedite(name, &mut self.services, effects) {
                 self.apply_message(entry, now, effects);
             }
         }
-        check_service_name(request, &self.services)?;
-        let schedules = self.settings.schedules.iter().map(|schedule| schedule.name.clone());
-        let rules = self.automation.names(&self.settings.rules).chain(schedules);
-        // The answer is the override's entry in the decision log.
-        let mut answer =
-            answer(request, || unknown_target(request, rules, &self.services), at, now);
-        if request.command == Command::Clear || request.is_direct() {
-            answer =
-                self.update_moves(now, effects, |it, around| it.clear(request, answer, around));
-        }
-        if request.group.is_some() {
-            self.overrides.remember(request, at);
-            effects.push(Effect::PublishDecision(answer));
-            return Ok(());
-        }
-        if request.command == Command::ConfirmRule {
-            self.guards.confirm(answer, &mut self.services, effects);
-            return Ok(());
-        }
-        if let Some(expires_at) = answer.expires_at {
-            self.timers.set_if_earlier(Timer::OverrideExpiry, expires_at);
-        }
-        self.overrides.apply(request, answer, at, &self.settings, &mut self.services, effects)
+        let dispatch = Dispatch {
+            settings: &self.settings,
+            automation: &self.automation,
+            budgets: &self.budgets,
+            ticks: self.watermarks.tick(),
+            services: &mut self.services,
+            overrides: &mut self.overrides,
+            moves: &mut self.moves,
+            guards: &mut self.guards,
+            limit_alerts: &mut self.limit_alerts,
+            timers: &mut self.timers,
+            now,
+        };
+        dispatch.receive(entry, effects);
     }
 
     /// Does the work that is due at the tick of `time`: heartbeat timeouts, overdue commands, rules
@@ -412,19 +368,7 @@ impl Machine for Fleet {
                 self.receive(Entry { at, from, event }, now, effects)
             }
             Input::Override(request) => {
-                let applied = match request.is_direct() {
-                    true => self.apply_direct_resume(&request, from, now, effects),
-                    false => self.apply_override(&request, (at, from), now, effects),
-                };
-                if let Err(error) = applied {
-                    // Only a limit rejects an override whose service has an acceptable name.
-                    if check_service_name(&request, &self.services).is_ok() {
-                        let report = limit_report(&request, &error, &self.services);
-                        self.limit_alerts.report(report, now, effects);
-                    }
-                    let value = Rejected::excerpt(&to_json(&request));
-                    effects.extend(from.map(|from| Effect::Reject { from, at, error, value }));
-                }
+                self.apply_override(Entry { at, from, event: &request }, now, effects)
             }
             Input::Limit(report) => self.limit_alerts.report(*report, now, effects),
             Input::Configure(settings) => self.configure(*settings, now, effects),

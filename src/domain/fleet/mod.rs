@@ -9,6 +9,7 @@
 //! | `services`, `service` | hold the services, and derive each one's control record |
 //! | `admission` | decides which new services and instances come in, and which are evicted |
 //! | `limit_alerts` | raises and resolves the alerts that a tenant is at a limit |
+//! | `override_dispatch` | hands each override to the part that carries it out |
 //! | `fleet_overrides` | applies overrides, and holds those for the whole fleet |
 //! | `moves` | takes skips and seeks through their steps |
 //! | `observations` | holds what the lag poller, the probes and the other shards report |
@@ -54,6 +55,7 @@ mod mutes;
 mod notifier;
 mod observations;
 mod override_decisions;
+mod override_dispatch;
 mod overrides;
 pub mod policy;
 mod probed_dependencies;

@@ -10,7 +10,8 @@ use crate::domain::fleet::service::{BudgetShare, Service};
 use crate::domain::fleet::services::Services;
 use crate::domain::fleet::signals::Context;
 use crate::domain::fleet::state_key::StateKey;
-use crate::events::{DependencyName, Millis, QueueName, ServiceName};
+use crate::domain::rates::per_second;
+use crate::events::{DependencyName, Millis, Override, QueueName, ServiceName};
 
 /// After a takeover, the stored shares stay for this long. In that time the shards of dead letters
 /// report, which may still be retrying at their former shares.
@@ -42,6 +43,22 @@ impl Budgets {
     /// Returns whether any of these dependencies has a rate to keep to.
     pub fn limits_any(&self, names: &[DependencyName]) -> bool {
         names.iter().any(|name| self.by_dependency.get(name).and_then(Budget::rate).is_some())
+    }
+
+    /// Returns a note for each budget that a throttle override exceeds by itself. The override wins,
+    /// so its sender should hear that it does.
+    pub fn exceeded_by(&self, request: &Override, services: &Services) -> Vec<String> {
+        let service = request.service.as_ref().and_then(|name| services.get(name));
+        let Some((rate, service)) = request.rate.zip(service) else { return Vec::new() };
+        // Without a queue, each queue of the service gets the rate.
+        let queues = if request.queue.is_some() { 1 } else { service.metadata().queues().len() };
+        let total = rate * queues as f64;
+        let note = |(name, budget): (&DependencyName, &Budget)| {
+            let limit = budget.rate().filter(|limit| total > *limit && uses(service, name))?;
+            let (total, limit) = (per_second(total), per_second(limit));
+            Some(format!("it allows {total}, and so overrules the max_rate of {name}, which is {limit}"))
+        };
+        self.iter().filter_map(note).collect()
     }
 
     /// Returns the attempts per second that a shard of dead letters may make to a dependency, which

@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use super::harness::TestFleet;
+use super::harness::{TestFleet, assert_reason};
 use crate::domain::journal::Event;
 
 const FIXED: &str = "[[dependency]]\nname = 'gateway'\nmax_rate = 100\n";
@@ -48,6 +48,16 @@ fn two_services(config: &str) -> TestFleet {
     start(&mut fleet, "a", &["throttle"]);
     start(&mut fleet, "b", &["throttle"]);
     fleet
+}
+
+#[test]
+fn the_answer_to_a_throttle_names_the_budget_that_it_overrules() {
+    let mut fleet = two_services(FIXED);
+    let mut throttle =
+        |rate| fleet.send_raw(json!({"command": "throttle", "service": "a", "rate": rate}));
+    assert_reason(&throttle(150), "allows 150/s, and so overrules the max_rate of gateway");
+    let within = throttle(80);
+    assert!(!within["reason"].as_str().unwrap().contains("max_rate"), "{within}");
 }
 
 #[test]
