@@ -37,6 +37,11 @@ pub struct NotFound(String);
 #[error("{0}")]
 pub struct Unconfirmed(String);
 
+/// No connection to Weir was made, so it has not taken the request.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Unreachable(String);
+
 #[derive(clap::Args)]
 pub struct ApiClient {
     /// Where Weir listens [default: WEIR_LISTEN, or 127.0.0.1:8470]
@@ -233,7 +238,7 @@ fn request_error(base: &str, error: reqwest::Error) -> anyhow::Error {
         _ => "see --url",
     };
     let message = format!("cannot reach Weir at {base} ({advice}): {}", error.root_cause());
-    if is_cut_off { Unconfirmed(message).into() } else { anyhow!(message) }
+    if is_cut_off { Unconfirmed(message).into() } else { Unreachable(message).into() }
 }
 
 #[cfg(test)]

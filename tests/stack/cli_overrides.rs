@@ -170,6 +170,7 @@ fn the_exit_code_of_each_verb_says_whether_the_override_had_its_effect() {
     assert_output(&weir.cli_line("pause full"), 1, &["Weir rejected it", "standing overrides"]);
     let nowhere = format!("127.0.0.1:{}", free_port());
     assert_output(&weir.cli(&["pause", "orders", "--url", &nowhere]), 1, &["cannot reach Weir"]);
+    assert_output(&weir.cli(&["resume", "orders", "--url", &nowhere]), 1, &["add --direct"]);
 }
 
 #[test]

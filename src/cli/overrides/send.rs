@@ -10,7 +10,7 @@ use indicatif::ProgressBar;
 use super::direct;
 use crate::api::override_status::{OverrideState, OverrideStatus};
 use crate::api::wording::{override_label, target, timestamp};
-use crate::cli::api_client::{ApiClient, Unconfirmed};
+use crate::cli::api_client::{ApiClient, Unconfirmed, Unreachable};
 use crate::cli::connection::Connection;
 use crate::cli::exit::Exit;
 use crate::cli::output::{fields, or_dash, print, print_json, sanitize, table};
@@ -78,6 +78,9 @@ pub async fn post_override(api: &ApiClient, request: &Override, json: bool) -> R
             acknowledge(request, json).ok();
             let id = request.id.as_deref().unwrap_or_default();
             Err(Exit(Exit::UNCONFIRMED, format!("{error}; see weir decisions --id {id}")).into())
+        }
+        Err(error) if error.is::<Unreachable>() && request.command == Command::Resume => {
+            Err(anyhow!("{error}; if Weir is down, add --direct to write straight to Kafka"))
         }
         posted => posted,
     }

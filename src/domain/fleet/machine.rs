@@ -42,9 +42,7 @@ use crate::domain::delivery::Interests;
 use crate::domain::lag::Lag;
 use crate::domain::machine::{Entry, Machine, Position, Unreadable};
 use crate::domain::settings::Settings;
-use crate::events::{
-    Decision, DecisionKind, DecisionSource, Millis, Override, Topic,
-};
+use crate::events::{Decision, DecisionKind, DecisionSource, Millis, Override, Topic};
 
 /// Listing the targets takes a pass over every instance, so it is done at most this often.
 const TARGET_REFRESH_INTERVAL: Millis = 250;

@@ -4,6 +4,7 @@
 //! An override's *answer* is its entry in the decision log. A *move* is a skip or a seek.
 
 use super::automation::Automation;
+use super::budgets::Budgets;
 use super::effect::Effect;
 use super::fleet_overrides::{FleetOverrides, check_service_name, limit_report, unknown_target};
 use super::guard::Guards;
@@ -11,9 +12,8 @@ use super::limit_alerts::LimitAlerts;
 use super::moves::{Moves, Surroundings};
 use super::override_decisions::answer;
 use super::reasons::with_note;
-use super::timers::{Timer, Timers};
-use super::budgets::Budgets;
 use super::services::Services;
+use super::timers::{Timer, Timers};
 use crate::domain::machine::{Entry, Position, to_json};
 use crate::domain::settings::Settings;
 use crate::domain::watermark::Watermark;
@@ -112,7 +112,8 @@ impl Dispatch<'_> {
     fn answer(&self, request: &Override, at: Millis) -> Decision {
         let schedules = self.settings.schedules.iter().map(|schedule| schedule.name.clone());
         let rules = self.automation.names(&self.settings.rules).chain(schedules);
-        let answer = answer(request, || unknown_target(request, rules, self.services), at, self.now);
+        let answer =
+            answer(request, || unknown_target(request, rules, self.services), at, self.now);
         self.budgets.exceeded_by(request, self.services).into_iter().fold(answer, with_note)
     }
 

@@ -56,7 +56,9 @@ impl Budgets {
         let note = |(name, budget): (&DependencyName, &Budget)| {
             let limit = budget.rate().filter(|limit| total > *limit && uses(service, name))?;
             let (total, limit) = (per_second(total), per_second(limit));
-            Some(format!("it allows {total}, and so overrules the max_rate of {name}, which is {limit}"))
+            Some(format!(
+                "it allows {total}, and so overrules the max_rate of {name}, which is {limit}"
+            ))
         };
         self.iter().filter_map(note).collect()
     }
