@@ -20,7 +20,7 @@ use super::backlog::Backlog;
 use super::keys::Keys;
 use crate::domain::delivery::{AlarmHash, Work, WorkStream};
 use crate::kafka::Clock;
-use crate::store::{HealthReporter, RedisConnection, Store};
+use crate::store::{HealthReporter, RedisConnection, Store, next_check};
 
 static ENQUEUE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("enqueue.lua")));
 
@@ -112,7 +112,7 @@ impl Writer {
         is_up.send_replace(true);
         loop {
             if backlog.is_empty()
-                && let Ok(Some(work)) = tokio::time::timeout(CHECK_INTERVAL, incoming.recv()).await
+                && let Ok(Some(work)) = tokio::time::timeout_at(next_check(CHECK_INTERVAL), incoming.recv()).await
             {
                 backlog.add(work);
             }

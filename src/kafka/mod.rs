@@ -11,8 +11,12 @@ pub mod compacted;
 #[cfg(feature = "server")]
 mod handle;
 mod headers;
+#[cfg(feature = "server")]
+mod helper_thread;
 mod member_id;
 mod merge;
+#[cfg(feature = "server")]
+mod native_consumer;
 mod producer;
 #[cfg(feature = "server")]
 mod property;
@@ -20,6 +24,8 @@ mod property_names;
 #[cfg(feature = "server")]
 mod reader;
 pub mod sign_in;
+#[cfg(feature = "server")]
+mod signal;
 mod snapshot_header;
 #[cfg(feature = "server")]
 mod time_scan;
@@ -43,6 +49,7 @@ pub use {
     property::check_property,
     property_names::property_name,
     reader::{Reader, append_time},
+    signal::Signal,
     time_scan::TimeScan,
     transaction::{RECORD_BYTES, Record, TransactionalProducer},
 };

@@ -1,7 +1,10 @@
 //! A consumer that reads the partitions it is told to, without joining a group.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::{CStr, CString};
 use std::ops::{ControlFlow, Range};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -13,10 +16,22 @@ use rdkafka::{Message, Offset, Timestamp, TopicPartitionList};
 
 use super::cluster::{Cluster, Logged};
 use super::sign_in::{CreateClient, KafkaClient};
+use super::signal::Signal;
 use crate::events::Millis;
 
-// The context `Logged` sends librdkafka's messages to the debug log.
-pub struct Reader(KafkaClient<BaseConsumer<Logged>>);
+/// The `fetch.wait.max.ms` of a reader whose topics are quiet. It is librdkafka's default.
+const QUIET_FETCH_WAIT: &CStr = c"500";
+
+pub struct Reader {
+    /// The context `Logged` sends librdkafka's messages to the debug log.
+    consumer: KafkaClient<BaseConsumer<Logged>>,
+    assigned: Mutex<BTreeSet<(String, i32)>>,
+    /// Ends a wait for records early.
+    signal: Option<Arc<Signal>>,
+    /// The `fetch.wait.max.ms` that the reader was made with, if it was given one.
+    fetch_wait: Option<CString>,
+    is_quiet: AtomicBool,
+}
 
 impl Reader {
     /// The properties for a reader whose delay adds to the time that it takes to pause a service.
@@ -83,7 +98,33 @@ impl Reader {
             .set("group.id", group)
             .set("auto.offset.reset", "earliest")
             .set("enable.partition.eof", "false");
-        Ok(Self(config.create_client(Logged)?))
+        Ok(Self {
+            consumer: config.create_client(Logged)?,
+            assigned: Mutex::default(),
+            signal: None,
+            fetch_wait: config.get("fetch.wait.max.ms").map(CString::new).transpose()?,
+            is_quiet: AtomicBool::new(false),
+        })
+    }
+
+    /// Lets other threads end a wait for records, by raising `signal`.
+    pub fn interrupted_by(mut self, signal: &Arc<Signal>) -> Self {
+        self.consumer.raise_on_events(signal.clone());
+        Self { signal: Some(signal.clone()), ..self }
+    }
+
+    /// Makes fetches wait longer while the topics are quiet. The broker answers a fetch as soon as
+    /// it has a record, but a partition that is added or resumed has to wait for the next fetch.
+    pub fn set_quiet(&self, is_quiet: bool) {
+        if let Some(own) = &self.fetch_wait
+            && self.is_quiet.swap(is_quiet, Ordering::Relaxed) != is_quiet
+        {
+            self.consumer.set_fetch_wait(if is_quiet { QUIET_FETCH_WAIT } else { own.as_c_str() });
+        }
+    }
+
+    fn assigned(&self) -> MutexGuard<'_, BTreeSet<(String, i32)>> {
+        self.assigned.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Returns the group's committed offset, after any open transaction of the group has ended.
@@ -97,7 +138,7 @@ impl Reader {
         topic: &str,
         partition: i32,
     ) -> Result<Option<(i64, String)>> {
-        let list = self.0.committed_offsets(
+        let list = self.consumer.committed_offsets(
             partition_list(topic, partition, Offset::Invalid)?,
             Duration::from_secs(15),
         )?;
@@ -109,32 +150,35 @@ impl Reader {
 
     /// Starts to read a partition at `offset`.
     pub fn add(&self, topic: &str, partition: i32, offset: i64) -> Result<()> {
-        Ok(self.0.incremental_assign(&partition_list(topic, partition, Offset::Offset(offset))?)?)
+        self.consumer.incremental_assign(&partition_list(topic, partition, Offset::Offset(offset))?)?;
+        self.assigned().insert((topic.to_owned(), partition));
+        Ok(())
     }
 
     /// Stops reading a partition. Records that were already fetched may still be returned.
     pub fn remove(&self, topic: &str, partition: i32) -> Result<()> {
-        Ok(self.0.incremental_unassign(&partition_list(topic, partition, Offset::Invalid)?)?)
+        self.assigned().remove(&(topic.to_owned(), partition));
+        Ok(self.consumer.incremental_unassign(&partition_list(topic, partition, Offset::Invalid)?)?)
     }
 
     /// Stops fetching a partition, and drops its records that have not been returned yet.
     pub fn pause(&self, topic: &str, partition: i32) -> Result<()> {
-        Ok(self.0.pause(&partition_list(topic, partition, Offset::Invalid)?)?)
+        Ok(self.consumer.pause(&partition_list(topic, partition, Offset::Invalid)?)?)
     }
 
     /// Fetches a paused partition again, from the record after the last that was returned.
     pub fn resume(&self, topic: &str, partition: i32) -> Result<()> {
-        Ok(self.0.resume(&partition_list(topic, partition, Offset::Invalid)?)?)
+        Ok(self.consumer.resume(&partition_list(topic, partition, Offset::Invalid)?)?)
     }
 
     pub fn seek(&self, topic: &str, partition: i32, offset: i64) -> Result<()> {
-        Ok(self.0.seek(topic, partition, Offset::Offset(offset), Duration::from_secs(5))?)
+        Ok(self.consumer.seek(topic, partition, Offset::Offset(offset), Duration::from_secs(5))?)
     }
 
     /// Returns the next record, if one comes within `wait`. librdkafka recovers from transient
     /// faults by itself, so only lasting ones are errors.
     pub fn poll(&self, wait: Duration) -> Result<Option<BorrowedMessage<'_>>> {
-        match self.0.poll(wait) {
+        match self.consumer.poll(self.wait_for_signal(wait)) {
             Some(Err(error @ KafkaError::MessageConsumptionFatal(_))) => Err(error.into()),
             Some(Err(error @ KafkaError::MessageConsumption(TopicAuthorizationFailed))) => {
                 Err(error.into())
@@ -143,10 +187,23 @@ impl Reader {
         }
     }
 
+    /// Spends `wait` on the reader's signal, if it has one. Returns what is left for librdkafka,
+    /// whose own wait cannot be interrupted.
+    fn wait_for_signal(&self, wait: Duration) -> Duration {
+        let Some(signal) = self.signal.as_ref().filter(|_| !wait.is_zero()) else { return wait };
+        self.consumer.wait_for_events(signal, wait);
+        Duration::ZERO
+    }
+
     /// Returns the next offset of each partition that has been read from. Unlike the offset of the
     /// last record, it counts the transaction markers that follow that record.
     pub fn positions(&self) -> Result<BTreeMap<(String, i32), i64>> {
-        let all = self.0.position()?.to_topic_map().into_iter();
+        let mut list = TopicPartitionList::new();
+        for (topic, partition) in &*self.assigned() {
+            list.add_partition_offset(topic, *partition, Offset::Invalid)?;
+        }
+        self.consumer.fill_positions(&mut list);
+        let all = list.to_topic_map().into_iter();
         Ok(all
             .filter_map(|(at, offset)| Some((at, offset.to_raw().filter(|offset| *offset >= 0)?)))
             .collect())

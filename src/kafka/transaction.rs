@@ -1,6 +1,6 @@
 //! Writes records and commits consumer offsets in one Kafka transaction.
 
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rdkafka::consumer::ConsumerGroupMetadata;
@@ -10,6 +10,7 @@ use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, Prod
 use rdkafka::{ClientContext, TopicPartitionList};
 
 use super::cluster::{Cluster, Logged};
+use super::helper_thread::HelperThread;
 use super::sign_in::{CreateClient, KafkaClient};
 use super::snapshot_header::SNAPSHOT_HEADER;
 use crate::events::{ServiceName, Topic};
@@ -18,7 +19,7 @@ use crate::events::{ServiceName, Topic};
 pub const RECORD_BYTES: usize = 8_000_000;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
-/// The error for a call that `call_with_timeout` has abandoned.
+/// The error for a call that was abandoned on the helper thread.
 const UNANSWERED: KafkaError = KafkaError::ConsumerCommit(RDKafkaErrorCode::OperationTimedOut);
 
 /// A record for one of Weir's own topics.
@@ -39,6 +40,7 @@ pub struct Record {
 pub struct TransactionalProducer {
     producer: Arc<KafkaClient<BaseProducer<Logged>>>,
     prefix: String,
+    helper: HelperThread,
 }
 
 // `Logged` is the client context that passes librdkafka's log and errors to Weir's log.
@@ -80,7 +82,8 @@ impl TransactionalProducer {
         ];
         let producer: KafkaClient<BaseProducer<Logged>> =
             cluster.producer(id, &defaults).create_client(Logged)?;
-        Ok(Self { producer: Arc::new(producer), prefix: prefix.to_owned() })
+        let helper = HelperThread::default();
+        Ok(Self { producer: Arc::new(producer), prefix: prefix.to_owned(), helper })
     }
 
     /// Commits all of the records and offsets, or none. After an error the outcome may be unknown,
@@ -137,9 +140,8 @@ impl TransactionalProducer {
         // librdkafka does not apply the timeout to its search for the group's coordinator, which
         // can go on for ever after a broker's death. A producer left waiting commits nothing.
         let (producer, offsets) = (Arc::clone(&self.producer), offsets.clone());
-        call_with_timeout(TIMEOUT + Duration::from_secs(1), move || {
-            producer.send_offsets_to_transaction(&offsets, &group_metadata, TIMEOUT)
-        })?;
+        let send = move || producer.send_offsets_to_transaction(&offsets, &group_metadata, TIMEOUT);
+        self.helper.call(TIMEOUT + Duration::from_secs(1), send).unwrap_or(Err(UNANSWERED))?;
         self.flush()
     }
 
@@ -210,37 +212,5 @@ impl TransactionalProducer {
         let before = self.producer.in_flight_count();
         self.producer.poll(Duration::ZERO);
         self.producer.in_flight_count() < before
-    }
-}
-
-/// Runs `call` on another thread, and abandons it there if it takes longer than `limit`.
-fn call_with_timeout(
-    limit: Duration,
-    call: impl FnOnce() -> KafkaResult<()> + Send + 'static,
-) -> KafkaResult<()> {
-    let (sender, receiver) = mpsc::channel();
-    std::thread::spawn(move || sender.send(call()));
-    receiver.recv_timeout(limit).unwrap_or(Err(UNANSWERED))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_call_that_never_returns_is_given_up() {
-        let (_held, never) = mpsc::channel::<()>();
-        let hanging = move || never.recv().map_err(|_| KafkaError::Canceled);
-        assert_eq!(call_with_timeout(Duration::from_millis(10), hanging), Err(UNANSWERED));
-    }
-
-    #[test]
-    fn a_call_that_returns_keeps_its_outcome() {
-        let long = Duration::from_secs(600);
-        assert_eq!(call_with_timeout(long, || Ok(())), Ok(()));
-        assert_eq!(
-            call_with_timeout(long, || Err(KafkaError::Canceled)),
-            Err(KafkaError::Canceled)
-        );
     }
 }

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -21,7 +21,7 @@ use crate::domain::settings::Settings;
 use crate::events::{Millis, Topic};
 use crate::kafka::admin::PartitionOffsets;
 use crate::kafka::topics::{self, Shards, TopicOptions};
-use crate::kafka::{Clock, Cluster, KafkaHandle};
+use crate::kafka::{Clock, Cluster, KafkaHandle, Signal};
 use crate::store::Store;
 
 /// What a node is started with. None of it changes until a restart.
@@ -87,6 +87,8 @@ pub struct Context {
     /// The latest offsets of the input topics. A reader that has reached them knows that it has
     /// read everything up to their time.
     pub(super) input_offsets: watch::Sender<Option<Arc<InputOffsets>>>,
+    /// The signals that are raised when `input_offsets` changes.
+    tick_listeners: Mutex<Vec<Weak<Signal>>>,
     pub(super) tokio: tokio::runtime::Handle,
     /// The first error that made the node stop.
     fatal_error: Mutex<Option<anyhow::Error>>,
@@ -126,6 +128,7 @@ impl Context {
             has_config_in_force: AtomicBool::new(false),
             is_file_forced: AtomicBool::new(false),
             input_offsets: watch::Sender::new(None),
+            tick_listeners: Mutex::default(),
             tokio,
             fatal_error: Mutex::new(None),
         }))
@@ -144,6 +147,20 @@ impl Context {
     /// Returns the settings in force, or `None` if they have not been read yet.
     pub(super) fn settings(&self) -> Option<Arc<Settings>> {
         self.settings_in_force.borrow().clone()
+    }
+
+    /// Raises `signal` at each new listing of the inputs' offsets, for as long as it lives.
+    pub(super) fn raise_at_ticks(&self, signal: &Arc<Signal>) {
+        let mut listeners = self.tick_listeners.lock().unwrap_or_else(PoisonError::into_inner);
+        listeners.retain(|listener| listener.strong_count() > 0);
+        listeners.push(Arc::downgrade(signal));
+    }
+
+    /// Replaces the listing of the inputs' offsets, and wakes the threads that follow it.
+    pub(super) fn publish_input_offsets(&self, listed: InputOffsets) {
+        self.input_offsets.send_replace(Some(Arc::new(listed)));
+        let listeners = self.tick_listeners.lock().unwrap_or_else(PoisonError::into_inner);
+        listeners.iter().filter_map(Weak::upgrade).for_each(|signal| signal.raise());
     }
 
     /// Creates the topic on which one service gets its retry commands, unless it exists.

@@ -19,7 +19,11 @@ use rdkafka::error::KafkaError;
 
 use super::context::Context;
 use super::task::{Fatal, Role, Task};
-use crate::kafka::{Cluster, CreateClient, KafkaClient, Logged};
+use crate::kafka::{Cluster, CreateClient, KafkaClient, Logged, Signal};
+
+/// The longest time between two polls of a member, which are due within `max.poll.interval.ms`.
+/// A rebalance, the end of a task and a shutdown each end the wait at once.
+const POLL_INTERVAL: Duration = Duration::from_secs(10);
 
 /// The tasks of one role.
 pub struct TaskGroup {
@@ -44,11 +48,18 @@ pub fn run(context: &Arc<Context>, group: &TaskGroup) -> Result<()> {
     let group_id = group.role.group_id(&context.kafka.prefix);
     let rejoins = metrics::counter!("weir_rejoins_total", "role" => group.role.name());
     let mut has_logged_refusal = false;
+    let signal = Arc::<Signal>::default();
+    let (stop, at_stop) = (context.stop.clone(), signal.clone());
+    context.tokio.spawn(async move {
+        stop.cancelled().await;
+        at_stop.raise();
+    });
     loop {
-        let member = Arc::new(join(context, group.role)?);
+        let member = Arc::new(join(context, group.role, &signal)?);
         let mut outcomes = Vec::new();
         while outcomes.is_empty() && !context.stop.is_cancelled() {
-            match member.poll(Duration::from_millis(250)) {
+            member.wait_for_events(&signal, POLL_INTERVAL);
+            match member.poll(Duration::ZERO) {
                 Some(Err(error @ KafkaError::MessageConsumptionFatal(_))) => {
                     outcomes.push(Err(error.into()))
                 }
@@ -59,7 +70,7 @@ pub fn run(context: &Arc<Context>, group: &TaskGroup) -> Result<()> {
                 }
                 _ => {}
             }
-            outcomes.extend(supervise(context, group, &member)?);
+            outcomes.extend(supervise(context, group, &member, &signal)?);
         }
         member.context().stop_tasks(|_| true);
         drop(member);
@@ -92,8 +103,9 @@ fn is_refusal(error: &KafkaError) -> bool {
     )
 }
 
-fn join(context: &Context, role: Role) -> Result<KafkaClient<Member>> {
-    let member = create_member(&context.kafka.cluster, &role.group_id(&context.kafka.prefix))?;
+fn join(context: &Context, role: Role, signal: &Arc<Signal>) -> Result<KafkaClient<Member>> {
+    let mut member = create_member(&context.kafka.cluster, &role.group_id(&context.kafka.prefix))?;
+    member.raise_on_events(signal.clone());
     member.subscribe(&[&context.topic(role.assignment_topic())])?;
     Ok(member)
 }
@@ -114,23 +126,27 @@ pub(super) fn create_member(cluster: &Cluster, group_id: &str) -> Result<KafkaCl
 }
 
 /// Starts the tasks that are newly assigned, and returns the outcomes of those that have ended.
+/// A task raises `at_end` when it ends.
 fn supervise(
     context: &Arc<Context>,
     group: &TaskGroup,
     member: &Arc<KafkaClient<Member>>,
+    at_end: &Arc<Signal>,
 ) -> Result<Vec<Result<()>>> {
     let mut ended = Vec::new();
     for (&number, thread) in member.context().tasks().range_mut(..group.tasks) {
         match thread {
-            None => *thread = Some(TaskThread::start(context, group, number, member)?),
-            Some(thread) => ended.extend(thread.handle.is_finished().then_some(number)),
+            None => *thread = Some(TaskThread::start(context, group, number, member, at_end)?),
+            Some(thread) => ended.extend(thread.has_ended().then_some(number)),
         }
     }
     Ok(member.context().stop_tasks(|number| ended.contains(&number)))
 }
 
 struct TaskThread {
+    /// The task sets this itself if it ends before it is revoked.
     is_revoked: Arc<AtomicBool>,
+    signal: Arc<Signal>,
     handle: JoinHandle<Result<()>>,
 }
 
@@ -140,25 +156,53 @@ impl TaskThread {
         group: &TaskGroup,
         number: i32,
         member: &Arc<KafkaClient<Member>>,
+        at_end: &Arc<Signal>,
     ) -> Result<Self> {
-        let is_revoked = Arc::new(AtomicBool::new(false));
-        let (context, member, flag) = (context.clone(), member.clone(), is_revoked.clone());
-        let (role, work) = (group.role, group.work.clone());
+        let (is_revoked, signal) = (Arc::<AtomicBool>::default(), Arc::<Signal>::default());
+        let (role, work, member) = (group.role, group.work.clone(), member.clone());
+        let group_metadata = Box::new(move || member.group_metadata());
+        let (flag, end) = (is_revoked.clone(), TaskEnd(is_revoked.clone(), at_end.clone()));
+        let task =
+            Task::new(context.clone(), role, number, flag, signal.clone(), group_metadata);
         let name = format!("{}-{number}", role.name());
         let handle = std::thread::Builder::new().name(name).spawn(move || {
-            let group_metadata = Box::new(move || member.group_metadata());
-            // This takes the task's transactional id, which fences the previous owner.
-            let task = Task::claim(context, role, number, flag, group_metadata)?;
-            let running = metrics::gauge!("weir_slots", "role" => role.name());
-            running.increment(1);
-            let outcome = work(&task);
-            drop(task);
-            super::allocator::release_freed_memory();
-            running.decrement(1);
-            outcome
+            let _end = end;
+            run_task(task, &*work)
         })?;
-        Ok(Self { is_revoked, handle })
+        Ok(Self { is_revoked, signal, handle })
     }
+
+    fn has_ended(&self) -> bool {
+        self.is_revoked.load(Ordering::Relaxed)
+    }
+
+    fn revoke(&self) {
+        self.is_revoked.store(true, Ordering::Relaxed);
+        self.signal.raise();
+    }
+}
+
+/// Sets a task's `is_revoked` and wakes the member's thread when the task ends, also by a panic.
+struct TaskEnd(Arc<AtomicBool>, Arc<Signal>);
+
+impl Drop for TaskEnd {
+    fn drop(&mut self) {
+        self.0.store(true, Ordering::Relaxed);
+        self.1.raise();
+    }
+}
+
+fn run_task(task: Task, work: &Work) -> Result<()> {
+    if !task.role.may_stand_by() {
+        task.claim()?;
+    }
+    let running = metrics::gauge!("weir_slots", "role" => task.role.name());
+    running.increment(1);
+    let outcome = work(&task);
+    drop(task);
+    super::allocator::release_freed_memory();
+    running.decrement(1);
+    outcome
 }
 
 /// The partitions that the group has assigned to this node, each with its task once that runs.
@@ -178,7 +222,7 @@ impl Assignment {
             .extract_if(.., |number, _| is_chosen(*number))
             .filter_map(|(_, thread)| thread)
             .collect();
-        threads.iter().for_each(|thread| thread.is_revoked.store(true, Ordering::Relaxed));
+        threads.iter().for_each(TaskThread::revoke);
         let panicked = |_| Err(Fatal("a task panicked".into()).into());
         threads.into_iter().map(|thread| thread.handle.join().unwrap_or_else(panicked)).collect()
     }

@@ -67,7 +67,7 @@ pub fn run(context: &Arc<Context>) -> Result<()> {
                 if started.elapsed() > GRACE {
                     log_missing(context, &listed.missing, &mut logged_missing);
                 }
-                context.input_offsets.send_replace(Some(Arc::new(listed)));
+                context.publish_input_offsets(listed);
                 kafka.status.worked();
                 worked_at = Instant::now();
             }

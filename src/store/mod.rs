@@ -6,6 +6,7 @@
 //! letters and alarms are too large to hold twice, and are read in pages (`sorted_table.rs`).
 
 mod address;
+mod check_time;
 mod connection;
 mod fenced_table;
 mod handle;
@@ -19,6 +20,7 @@ mod table_writer;
 #[cfg(test)]
 mod tests;
 
+pub use check_time::next_check;
 pub use connection::RedisConnection;
 pub use handle::{Chunk, Store, Unavailable};
 pub use health::HealthReporter;

@@ -18,6 +18,7 @@ use tokio::runtime::Handle;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
+use super::check_time::next_check;
 use super::fenced_table::{FencedTable, WriteOutcome};
 use super::health::HealthReporter;
 use super::server::Server;
@@ -208,7 +209,7 @@ impl Writer {
     async fn wait_for_rows(&self) {
         let waiting = self.shared.pending().rows.len();
         if waiting == 0 {
-            tokio::time::timeout(CHECK_INTERVAL, self.shared.changed.notified()).await.ok();
+            tokio::time::timeout_at(next_check(CHECK_INTERVAL), self.shared.changed.notified()).await.ok();
         }
         if waiting < MAX_WRITE_ROWS && self.is_complete {
             tokio::time::sleep(LINGER).await;

@@ -14,6 +14,7 @@ use dashmap::DashMap;
 use redis::RedisResult;
 use tokio::sync::Notify;
 
+use super::check_time::next_check;
 use super::fenced_table::{FencedTable, MARKER_FIELD, WriteOutcome};
 use super::health::HealthReporter;
 use super::server::Server;
@@ -77,7 +78,7 @@ impl TableWriter {
     pub async fn run(mut self) {
         loop {
             if self.flush().await {
-                tokio::time::timeout(CHECK_INTERVAL, self.snapshot.changed.notified()).await.ok();
+                tokio::time::timeout_at(next_check(CHECK_INTERVAL), self.snapshot.changed.notified()).await.ok();
             } else {
                 tokio::time::sleep(RETRY_DELAY).await;
             }

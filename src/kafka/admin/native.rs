@@ -116,7 +116,9 @@ impl Client {
 
     /// Serves the client's log lines and errors, which would otherwise pile up.
     pub fn serve(&self) {
-        while self.0.poll(Duration::from_millis(1)).is_some() {}
+        while self.0.has_events() {
+            drop(self.0.poll(Duration::ZERO));
+        }
     }
 }
 

@@ -29,6 +29,7 @@ mod record;
 mod results;
 mod routed;
 mod run;
+mod standby;
 mod watermarks;
 
 pub use adoption::adopt_topics;

@@ -74,6 +74,11 @@ impl InputPartitions {
         self.active.iter().any(InputPartition::has_work)
     }
 
+    /// Returns whether any partition waits for a schema or behind an open transaction.
+    pub fn have_obstacle(&self) -> bool {
+        self.active.iter().any(|input| input.obstacle().is_some())
+    }
+
     /// Adds the accepted events to their counter. It is called once they are committed.
     pub fn count_accepted(&mut self) {
         for input in self.active.iter_mut().filter(|input| input.accepted > 0) {

@@ -19,6 +19,7 @@ use super::kind::{Ingest, OpenBatch};
 use super::partition::InputPartition;
 use super::partitions::InputPartitions;
 use super::record::for_each_event;
+use super::standby::stand_by;
 use super::watermarks::Watermarks;
 use crate::codec::{Decoder, Frame, SchemaKey, is_avro};
 use crate::domain::machine::Position;
@@ -28,7 +29,12 @@ use crate::runtime::checkpoint::ReadAhead;
 use crate::runtime::outbox::Outbox;
 use crate::runtime::task::Task;
 
-const IDLE_POLL: Duration = Duration::from_millis(250);
+/// The longest wait for a record while the task has something else to look after.
+const BUSY_POLL: Duration = Duration::from_millis(250);
+/// The same while it has not. A tick or a revocation ends either wait.
+const IDLE_POLL: Duration = Duration::from_secs(5);
+/// The reader fetches less often once the task has had nothing to do for this long.
+const QUIET_AFTER: Duration = Duration::from_secs(2);
 /// Kafka expires a group's offsets of topics that it does not subscribe to, unless they are renewed.
 const OFFSET_RENEWAL_INTERVAL: Duration = Duration::from_secs(600);
 /// The least time between two sendings of the watermarks.
@@ -63,6 +69,8 @@ struct IngestLoop<'a, I> {
     /// When the first record of the open batch was read, if there is one.
     batch_started: Option<Instant>,
     committed_at: Instant,
+    /// When the task last had something to do but wait for records and ticks.
+    busy_at: Instant,
     /// How far the partitions had been read before the open batch.
     settled_offsets: Vec<(Topic, i32, i64)>,
     /// What had been handled beyond those offsets, such as the first events of an array.
@@ -81,9 +89,19 @@ struct IngestLoop<'a, I> {
     watermarks_sent_at: Option<Instant>,
 }
 
-/// Runs `ingest` until the task is revoked or fails.
-pub fn run<I: Ingest>(task: &Task, mut ingest: I) -> Result<()> {
-    let (context, reader) = (&task.context, &task.reader(I::READER_PROPERTIES)?);
+/// Runs the ingest that `new` makes, until the task is revoked or fails.
+pub fn run<I: Ingest>(task: &Task, new: impl Fn() -> Result<I>) -> Result<()> {
+    let context = &task.context;
+    context.raise_at_ticks(&task.signal);
+    // This blocks for as long as nobody uses the input.
+    let listed_empty = stand_by(task, &new)?;
+    if !task.is_assigned() {
+        return Ok(());
+    }
+    // An ingest reads its stored state when it is made, so the previous owner is fenced first.
+    task.claim()?;
+    let mut ingest = new()?;
+    let reader = &task.reader(I::READER_PROPERTIES)?.interrupted_by(&task.signal);
     ingest.prepare(reader)?;
     let mut state = IngestLoop {
         task,
@@ -95,6 +113,7 @@ pub fn run<I: Ingest>(task: &Task, mut ingest: I) -> Result<()> {
         outbox: Outbox::new(context),
         batch_started: None,
         committed_at: Instant::now(),
+        busy_at: Instant::now(),
         settled_offsets: Vec::new(),
         settled_ahead: Vec::new(),
         idle_work_wait: None,
@@ -107,6 +126,11 @@ pub fn run<I: Ingest>(task: &Task, mut ingest: I) -> Result<()> {
     };
     // The ticker lists the partitions, so there is nothing to read before its first tick.
     task.wait_until(|| context.input_offsets.borrow().is_some());
+    if let Some(listed) = listed_empty {
+        // A partition that was empty needs no search for a checkpoint.
+        let is_owned = |partition| state.ingest.owns_partition(partition);
+        state.partitions.update(task, reader, &listed, I::INPUTS, is_owned)?;
+    }
     let mut is_between_batches = true;
     while task.is_assigned() {
         if is_between_batches {
@@ -159,11 +183,29 @@ impl<I: Ingest> IngestLoop<'_, I> {
         Ok(())
     }
 
+    /// Tells the reader whether the inputs are quiet, and returns the longest wait for a record.
+    fn adjust_waits(&mut self) -> Duration {
+        let is_busy = self.batch_started.is_some()
+            || self.partitions.have_obstacle()
+            || self.tick.is_none_or(|tick| self.may_watermarks_rise(tick));
+        if is_busy {
+            self.busy_at = Instant::now();
+        }
+        self.reader.set_quiet(self.busy_at.max(self.committed_at).elapsed() >= QUIET_AFTER);
+        if is_busy { BUSY_POLL } else { IDLE_POLL }
+    }
+
+    /// Returns whether the watermarks that were last sent lag behind `tick`.
+    fn may_watermarks_rise(&self, tick: Millis) -> bool {
+        self.watermarks.tick != tick || self.watermarks.slowest() < Some(tick)
+    }
+
     /// Handles or holds records from the reader. Returns true if it has no more at hand.
     fn handle_fetched(&mut self) -> Result<bool> {
+        let max_wait = self.adjust_waits();
         let waits = self.partitions.active.iter().map(InputPartition::max_wait);
         let waits = waits.chain(self.idle_work_wait).chain(self.arrays.max_wait());
-        let mut wait = waits.chain(self.time_left(true)).fold(IDLE_POLL, Duration::min);
+        let mut wait = waits.chain(self.time_left(true)).fold(max_wait, Duration::min);
         let reader = self.reader;
         loop {
             let Some(record) = reader.poll(std::mem::take(&mut wait))? else { return Ok(true) };
@@ -349,8 +391,7 @@ impl<I: Ingest> IngestLoop<'_, I> {
     fn advance_watermarks(&mut self) -> Result<()> {
         let Some(listed) = self.task.context.input_offsets.borrow().clone() else { return Ok(()) };
         let is_due = self.watermarks_sent_at.is_none_or(|at| at.elapsed() >= WATERMARK_INTERVAL);
-        let may_rise =
-            self.watermarks.tick != listed.at || self.watermarks.slowest() < Some(listed.at);
+        let may_rise = self.may_watermarks_rise(listed.at);
         if self.tick.replace(listed.at) == Some(listed.at) && !(is_due && may_rise) {
             return Ok(());
         }

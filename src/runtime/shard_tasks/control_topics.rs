@@ -7,8 +7,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::Result;
-
 use super::topic_creation::{TopicCreator, unusable};
 use super::worker::Worker;
 use crate::domain::dead_letters::{TopicAccess, TopicFault, TopicRequest};
@@ -25,8 +23,8 @@ const MIN_RECORD_BYTES: usize = 256 * 1024;
 /// Takes a list of services, and answers for each whether Weir can write its control topic.
 pub type TopicChecker = Worker<Vec<TopicRequest>, (ServiceName, TopicAccess)>;
 
-pub fn spawn_checker(context: Arc<Context>, shard: i32) -> Result<TopicChecker> {
-    TopicChecker::spawn(format!("topics-{shard}"), move |inbox| {
+pub fn new_checker(context: Arc<Context>, shard: i32) -> TopicChecker {
+    TopicChecker::new(format!("topics-{shard}"), move |inbox| {
         let is_cancelled = || context.stop.is_cancelled();
         let admin = Admin::for_groups(&context.kafka.cluster, "weir-topics", &is_cancelled);
         let (mut creator, mut faults) = (TopicCreator::new(context.clone()), FaultLog::default());

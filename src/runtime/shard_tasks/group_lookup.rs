@@ -26,15 +26,15 @@ pub struct GroupLookup {
 }
 
 impl GroupLookup {
-    pub fn spawn(context: Arc<Context>, shard: i32) -> Result<Self> {
-        let worker = Worker::spawn(format!("groups-{shard}"), move |inbox| {
+    pub fn new(context: Arc<Context>, shard: i32) -> Self {
+        let worker = Worker::new(format!("groups-{shard}"), move |inbox| {
             inbox.serve(|(), _| {
                 let event = Event::TopicReaders(Box::new(look_up(&context)));
                 let entry = Entry::observed(context.clock.now(), event);
                 context.kafka.send_to_shard(Topic::DeliveryJournal, shard, entry);
             });
-        })?;
-        Ok(Self { worker, finished_at: None })
+        });
+        Self { worker, finished_at: None }
     }
 
     /// Starts a look-up if one `is_wanted` and no answer is on its way.

@@ -23,9 +23,11 @@ use crate::runtime::outbox::Outbox;
 use crate::runtime::shard::{Content, NextOffsets, Record, ShardId, ShardLog};
 use crate::runtime::task::Task;
 
-/// The longest wait for a record. It bounds how late this node notices that a rebalance has taken
-/// the shard away.
-const MAX_WAIT: Millis = 250;
+/// The longest wait for a record. A rebalance that takes the shard away ends the wait.
+const MAX_WAIT: Millis = 1_000;
+/// The same for a shard of dead letters or alarms, which also looks for new settings and at the
+/// state of Redis between its reads.
+const MAX_DELIVERY_WAIT: Millis = 250;
 /// The longest that records are applied before their effects are committed.
 const MAX_BATCH_DURATION: Duration = Duration::from_millis(20);
 
@@ -129,7 +131,8 @@ impl ShardLog for KafkaLog<'_> {
         mut visit: impl FnMut(Record, Millis) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
         self.second_reader.close_if_idle();
-        let max_wait = if self.write_copies()? { 0 } else { MAX_WAIT };
+        let max_wait = if self.id.is_delivery() { MAX_DELIVERY_WAIT } else { MAX_WAIT };
+        let max_wait = if self.write_copies()? { 0 } else { max_wait };
         let clock = &self.task.context.clock;
         let wait = deadline.map_or(max_wait, |due| (due - clock.now()).clamp(0, max_wait));
         let (mut wait, mut first_read_at) = (Duration::from_millis(wait as u64), None);

@@ -51,10 +51,10 @@ impl LetterSidecar {
     pub fn start(context: &Arc<Context>, shard: i32, delivery: DeliverySidecar) -> Result<Self> {
         Ok(Self {
             delivery,
-            fetcher: spawn_fetcher(context.clone(), shard)?,
+            fetcher: new_fetcher(context.clone(), shard),
             is_backfill: false,
-            topic_checker: control_topics::spawn_checker(context.clone(), shard)?,
-            group_lookup: GroupLookup::spawn(context.clone(), shard)?,
+            topic_checker: control_topics::new_checker(context.clone(), shard),
+            group_lookup: GroupLookup::new(context.clone(), shard),
             _sweeper: (shard == 0).then(|| SweeperHandle::spawn(context.clone())).transpose()?,
         })
     }
@@ -126,8 +126,8 @@ impl Sidecar<LetterDriver> for LetterSidecar {
     }
 }
 
-fn spawn_fetcher(context: Arc<Context>, shard: i32) -> Result<PayloadFetcher> {
-    PayloadFetcher::spawn(format!("payloads-{shard}"), move |inbox| {
+fn new_fetcher(context: Arc<Context>, shard: i32) -> PayloadFetcher {
+    PayloadFetcher::new(format!("payloads-{shard}"), move |inbox| {
         let mut fetcher = Fetcher::new(&context.kafka, shard);
         inbox.serve(|keys, answer| {
             let found =

@@ -63,8 +63,8 @@ fn run<D: ShardDriver, S: Sidecar<D>>(
 ) -> Result<()> {
     let started = Instant::now();
     let is_window_shard = id.kind == ShardKind::Windows;
-    let reader =
-        task.reader(if is_window_shard { Reader::HIGH_THROUGHPUT } else { Reader::SHARD })?;
+    let properties = if is_window_shard { Reader::HIGH_THROUGHPUT } else { Reader::SHARD };
+    let reader = task.reader(properties)?.interrupted_by(&task.signal);
     // A shard's time never steps back, so it must not start before the node's clock has been set.
     // The node sets it by the broker's clock before it first lists the input offsets.
     task.wait_until(|| task.context.input_offsets.borrow().is_some());

@@ -9,6 +9,8 @@ use anyhow::{Result, bail};
 /// The shard's end of the thread. The thread ends once this is dropped and its request is done.
 pub struct Worker<Request, Answer> {
     name: String,
+    /// The thread's work, until the first request starts it.
+    unstarted: Option<Box<dyn FnOnce() + Send>>,
     requests: Sender<Request>,
     /// `None` follows the last answer to a request.
     answers: Receiver<Option<Answer>>,
@@ -32,19 +34,19 @@ pub enum WorkerStatus {
 }
 
 impl<Request: Send + 'static, Answer: Send + 'static> Worker<Request, Answer> {
-    pub fn spawn(
-        name: String,
-        run: impl FnOnce(Inbox<Request, Answer>) + Send + 'static,
-    ) -> Result<Self> {
+    pub fn new(name: String, run: impl FnOnce(Inbox<Request, Answer>) + Send + 'static) -> Self {
         let ((requests, received), (sent, answers)) = (channel(), channel());
         let inbox = Inbox { requests: received, answers: sent };
-        std::thread::Builder::new().name(name.clone()).spawn(move || run(inbox))?;
-        Ok(Self { name, requests, answers, busy_since: None })
+        let unstarted: Box<dyn FnOnce() + Send> = Box::new(move || run(inbox));
+        Self { name, unstarted: Some(unstarted), requests, answers, busy_since: None }
     }
 
     /// Starts a request. The worker must be idle.
     pub fn request(&mut self, request: Request) {
-        // If the thread has ended, the next `poll` reports that.
+        if let Some(run) = self.unstarted.take() {
+            std::thread::Builder::new().name(self.name.clone()).spawn(run).ok();
+        }
+        // If the thread has ended or could not start, the next `poll` reports that.
         self.requests.send(request).ok();
         self.busy_since = Some(Instant::now());
     }
