@@ -1,4 +1,4 @@
-//! Measures how long a pause takes, and how much memory and CPU an idle node uses.
+//! Measures how long a pause takes, and what an idle node costs.
 //!
 //! A pause is compared with a baseline, the *floor*: the time that a record takes through two
 //! Kafka transactions that only copy it. A pause passes through two transactions too.
@@ -6,14 +6,13 @@
 //! `make bench-control` runs it, and docs/performance.md gives the method.
 
 mod floor;
+mod idle;
 
-use std::thread::sleep;
 use std::time::Duration;
 
 use crate::harness::latency::{Latencies, random_gap};
 use crate::harness::overrides::Operator;
 use crate::harness::service::Service;
-use crate::harness::usage::Usage;
 use crate::harness::{setting, yes_or_no};
 use floor::Floor;
 use weir_testkit::weir::Setup;
@@ -21,14 +20,12 @@ use weir_testkit::weir::Setup;
 /// The allowance for one consumer poll. The target for a pause's p99 is twice the floor's p99 plus
 /// this.
 const POLL_ALLOWANCE_MS: f64 = 100.0;
-const MAX_IDLE_MB: f64 = 80.0;
-const MAX_IDLE_CPU_PERCENT: f64 = 3.0;
 
 pub fn run() {
     let samples = setting("WEIR_BENCH_SAMPLES", 300);
     let idle_seconds = setting("WEIR_BENCH_IDLE_SECONDS", 30);
     pauses(samples);
-    idle(idle_seconds);
+    idle::run(idle_seconds);
 }
 
 fn pauses(samples: u32) {
@@ -72,27 +69,4 @@ fn pauses(samples: u32) {
         "p99 within twice the floor's plus {POLL_ALLOWANCE_MS} ms, {limit:.1} ms: {}\n",
         yes_or_no(paused[1] <= limit)
     );
-}
-
-/// Measures two idle nodes at the same time, so that both cases share one wait.
-fn idle(seconds: u32) {
-    let (empty, small) = (Setup::new().start(), Setup::new().start());
-    let _fleet = Service::start_all(&small, 3);
-    sleep(Duration::from_secs(3));
-
-    println!("Idle for {seconds} s");
-    let cases = [("nothing registered", &empty), ("three services", &small)];
-    let watched = cases.map(|(name, weir)| (name, Usage::start(weir.id())));
-    sleep(Duration::from_secs(seconds.into()));
-
-    println!("{:<22}{:>10}{:>10}{:>10}", "", "MB", "peak MB", "% of core");
-    let (mut is_small, mut is_quiet) = (true, true);
-    for (name, usage) in watched {
-        let (resident, cpu) = (usage.resident_mb(), usage.cpu_percent());
-        println!("{name:<22}{resident:>10.1}{:>10.1}{cpu:>10.2}", usage.peak_mb());
-        is_small &= resident < MAX_IDLE_MB;
-        is_quiet &= cpu < MAX_IDLE_CPU_PERCENT;
-    }
-    println!("under {MAX_IDLE_MB} MB resident: {}", yes_or_no(is_small));
-    println!("under {MAX_IDLE_CPU_PERCENT}% of a core: {}", yes_or_no(is_quiet));
 }

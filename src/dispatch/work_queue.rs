@@ -112,7 +112,8 @@ impl Writer {
         is_up.send_replace(true);
         loop {
             if backlog.is_empty()
-                && let Ok(Some(work)) = tokio::time::timeout_at(next_check(CHECK_INTERVAL), incoming.recv()).await
+                && let Ok(Some(work)) =
+                    tokio::time::timeout_at(next_check(CHECK_INTERVAL), incoming.recv()).await
             {
                 backlog.add(work);
             }

@@ -150,7 +150,11 @@ impl Reader {
 
     /// Starts to read a partition at `offset`.
     pub fn add(&self, topic: &str, partition: i32, offset: i64) -> Result<()> {
-        self.consumer.incremental_assign(&partition_list(topic, partition, Offset::Offset(offset))?)?;
+        self.consumer.incremental_assign(&partition_list(
+            topic,
+            partition,
+            Offset::Offset(offset),
+        )?)?;
         self.assigned().insert((topic.to_owned(), partition));
         Ok(())
     }
@@ -158,7 +162,11 @@ impl Reader {
     /// Stops reading a partition. Records that were already fetched may still be returned.
     pub fn remove(&self, topic: &str, partition: i32) -> Result<()> {
         self.assigned().remove(&(topic.to_owned(), partition));
-        Ok(self.consumer.incremental_unassign(&partition_list(topic, partition, Offset::Invalid)?)?)
+        Ok(self.consumer.incremental_unassign(&partition_list(
+            topic,
+            partition,
+            Offset::Invalid,
+        )?)?)
     }
 
     /// Stops fetching a partition, and drops its records that have not been returned yet.

@@ -162,8 +162,7 @@ impl TaskThread {
         let (role, work, member) = (group.role, group.work.clone(), member.clone());
         let group_metadata = Box::new(move || member.group_metadata());
         let (flag, end) = (is_revoked.clone(), TaskEnd(is_revoked.clone(), at_end.clone()));
-        let task =
-            Task::new(context.clone(), role, number, flag, signal.clone(), group_metadata);
+        let task = Task::new(context.clone(), role, number, flag, signal.clone(), group_metadata);
         let name = format!("{}-{number}", role.name());
         let handle = std::thread::Builder::new().name(name).spawn(move || {
             let _end = end;

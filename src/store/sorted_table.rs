@@ -209,7 +209,9 @@ impl Writer {
     async fn wait_for_rows(&self) {
         let waiting = self.shared.pending().rows.len();
         if waiting == 0 {
-            tokio::time::timeout_at(next_check(CHECK_INTERVAL), self.shared.changed.notified()).await.ok();
+            tokio::time::timeout_at(next_check(CHECK_INTERVAL), self.shared.changed.notified())
+                .await
+                .ok();
         }
         if waiting < MAX_WRITE_ROWS && self.is_complete {
             tokio::time::sleep(LINGER).await;

@@ -78,7 +78,12 @@ impl TableWriter {
     pub async fn run(mut self) {
         loop {
             if self.flush().await {
-                tokio::time::timeout_at(next_check(CHECK_INTERVAL), self.snapshot.changed.notified()).await.ok();
+                tokio::time::timeout_at(
+                    next_check(CHECK_INTERVAL),
+                    self.snapshot.changed.notified(),
+                )
+                .await
+                .ok();
             } else {
                 tokio::time::sleep(RETRY_DELAY).await;
             }

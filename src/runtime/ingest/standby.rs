@@ -92,7 +92,8 @@ fn watermarks(
     let of_input = |&input: &Topic| {
         let keys = listed.partitions.iter().map(|(key, _)| *key);
         let owned = keys.filter(|&(topic, partition)| topic == input && is_owned(partition));
-        let all = owned.map(|(_, partition)| PartitionWatermark { partition, time, is_stuck: false });
+        let all =
+            owned.map(|(_, partition)| PartitionWatermark { partition, time, is_stuck: false });
         InputWatermark { input, partitions: all.collect() }
     };
     Watermarks { tick: listed.at, inputs: inputs.iter().map(of_input).collect(), slowest: time }

@@ -1,0 +1,82 @@
+//! Measures what a node costs while it has nothing to do, on one broker and on three.
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use serde_json::json;
+use weir_testkit::broker::Broker;
+use weir_testkit::weir::{Setup, Weir};
+
+use crate::harness::service::Service;
+use crate::harness::usage::{Usage, WakeUps};
+use crate::harness::yes_or_no;
+
+/// Each figure, with its target for one broker if it has one.
+const COLUMNS: [(&str, Option<f64>); 6] = [
+    ("MB", Some(80.0)),
+    ("peak MB", None),
+    ("threads", Some(80.0)),
+    ("sockets", None),
+    ("wake-ups/s", Some(250.0)),
+    ("% of core", Some(1.5)),
+];
+/// The time in which a node closes the clients that it needed only to start.
+const SETTLING_TIME: Duration = Duration::from_secs(5);
+
+pub fn run(seconds: u32) {
+    println!("Idle for {seconds} s on one broker");
+    let (empty, small, used) =
+        (Setup::new().start(), Setup::new().start(), start_used(Setup::new()));
+    let fleet = Service::start_all(&small, 3);
+    let cases =
+        [("nothing registered", &empty), ("three services", &small), ("every input used", &used)];
+    let rows = measure(&cases, seconds);
+    for (column, (name, target)) in COLUMNS.into_iter().enumerate() {
+        let Some(target) = target else { continue };
+        let is_met = rows.iter().all(|row| row[column] <= target);
+        println!("at most {target} {name}: {}", yes_or_no(is_met));
+    }
+    drop((fleet, empty, small, used));
+
+    println!("\nIdle for {seconds} s on three brokers");
+    let first = Broker::start("");
+    let _others = [first.add(2), first.add(3)];
+    let setup = || Setup::new().own_cluster(&first.address);
+    let (empty, used) = (setup().start(), start_used(setup()));
+    measure(&[("nothing registered", &empty), ("every input used", &used)], seconds);
+}
+
+/// Starts a node whose inputs have all had a record, so that each of its tasks has Kafka clients.
+fn start_used(setup: Setup) -> Weir {
+    let weir = setup.start();
+    let inputs = ["results", "alarms", "urgent-alarms", "metrics", "dead-letters"];
+    for input in inputs {
+        setup.send(input, json!({}));
+    }
+    setup.tail("rejected").expect_many(inputs.len(), json!({}));
+    weir
+}
+
+/// Watches the nodes at the same time, so that they share one wait. Prints and returns their figures.
+fn measure(cases: &[(&str, &Weir)], seconds: u32) -> Vec<[f64; 6]> {
+    sleep(SETTLING_TIME);
+    let start = |(_, weir): &(&str, &Weir)| (Usage::start(weir.id()), WakeUps::start(weir.id()));
+    let watched = Vec::from_iter(cases.iter().map(start));
+    sleep(Duration::from_secs(seconds.into()));
+
+    println!("{:<22}{}", "", COLUMNS.map(|(name, _)| format!("{name:>12}")).concat());
+    let mut rows = Vec::new();
+    for ((name, _), (usage, wake_ups)) in cases.iter().zip(watched) {
+        let row = [
+            usage.resident_mb(),
+            usage.peak_mb(),
+            usage.threads() as f64,
+            usage.sockets() as f64,
+            wake_ups.per_second(),
+            usage.cpu_percent(),
+        ];
+        println!("{name:<22}{}", row.map(|figure| format!("{figure:>12.1}")).concat());
+        rows.push(row);
+    }
+    rows
+}
