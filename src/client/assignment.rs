@@ -62,7 +62,7 @@ impl Assignment {
         let mut state = lock(&self.state);
         state.paused = paused;
         // The cause of a failure has probably been fixed during the pause, so the backoff ends.
-        state.pending.iter_mut().for_each(|pending| pending.due = Instant::now());
+        state.pending.iter_mut().for_each(|pending| pending.set_due_after(Duration::ZERO));
         state.apply_pauses(consumer, &state.partitions);
     }
 

@@ -27,6 +27,7 @@ use super::letter_producer::Delivery;
 use super::member::{Member, Signals};
 use super::pending_record::PendingRecord;
 use super::problem_log::ProblemLog;
+use super::queue::MAX_BACKOFF;
 use super::reconciler::Reconciler;
 use super::record::{Record, RecordData};
 use crate::kafka::{CreateClient, KafkaClient, has_member_id};
@@ -290,9 +291,10 @@ impl<'a> PollLoop<'a> {
     fn handle_failure(&mut self, mut pending: PendingRecord, failure: Failure) {
         self.handle.count_failed();
         pending.failures = pending.failures.saturating_add(1);
+        pending.tries = pending.tries.saturating_add(u32::from(!failure.is_outage));
         let (queue_config, failures, record) =
             (self.handle.queue_config(), pending.failures, pending.record());
-        if queue_config.tries.is_some_and(|tries| failures >= tries) {
+        if !failure.is_outage && queue_config.tries.is_some_and(|tries| pending.tries >= tries) {
             tracing::warn!(?record, failures, "the handler failed; Weir is to retry: {failure}");
             let letter = pending.send_dead_letter(
                 queue_config,
@@ -301,8 +303,10 @@ impl<'a> PollLoop<'a> {
             );
             self.await_letter(pending, letter, LETTER_POLL_INTERVAL);
         } else {
-            let wait = queue_config.backoff(failures);
+            let asked = Duration::from_millis(failure.retry_after_ms.unwrap_or(0)).min(MAX_BACKOFF);
+            let wait = queue_config.backoff(failures).max(asked);
             tracing::warn!(?record, failures, "the handler failed; again in {wait:?}: {failure}");
+            pending.not_before = Some(Instant::now() + asked);
             self.defer(pending, wait);
         }
     }
@@ -330,7 +334,7 @@ impl<'a> PollLoop<'a> {
     }
 
     fn defer(&mut self, mut pending: PendingRecord, wait: Duration) {
-        pending.due = Instant::now() + wait;
+        pending.set_due_after(wait);
         self.assignment.defer(self.consumer, pending);
         self.next_due = self.assignment.next_due();
     }

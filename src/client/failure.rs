@@ -20,6 +20,8 @@ pub struct Failure {
     pub(super) sent: Option<bool>,
     pub(super) exception: Option<String>,
     pub(super) retry_after_ms: Option<u64>,
+    /// Whether the failure says nothing of the record, and so uses none of its tries.
+    pub(super) is_outage: bool,
 }
 
 /// Shortens a text to the length that Weir accepts.
@@ -39,6 +41,7 @@ impl Failure {
             sent: None,
             exception: None,
             retry_after_ms: None,
+            is_outage: false,
         }
     }
 
@@ -61,7 +64,15 @@ impl Failure {
         Self { exception: Some(truncate(class)), ..self }
     }
 
-    /// Sets the minimum delay before the next attempt, such as the target's `Retry-After`.
+    /// Marks the failure as one that any record would have had, as when the target is down. It does
+    /// not count towards [`Queue::dead_letter_after`](super::Queue::dead_letter_after).
+    #[must_use]
+    pub fn outage(self) -> Self {
+        Self { is_outage: true, ..self }
+    }
+
+    /// Sets the minimum delay before the next attempt, such as the target's `Retry-After`. A record
+    /// that is tried again in its place waits for at most an hour.
     #[must_use]
     pub fn retry_after(self, wait: Duration) -> Self {
         Self { retry_after_ms: Some(wait.as_millis().min(u32::MAX.into()) as u64), ..self }

@@ -72,7 +72,7 @@ impl LetterProducer {
 
     /// Creates a letter for a failure, without its request, record or payload.
     pub fn draft(&self, id: LetterId, failure: Failure) -> DeadLetter {
-        let Failure { error, status, sent, exception, retry_after_ms } = failure;
+        let Failure { error, status, sent, exception, retry_after_ms, .. } = failure;
         let blank = DeadLetter::new(self.service.clone(), id);
         DeadLetter { error: Some(error), status, sent, exception, retry_after_ms, ..blank }
     }

@@ -1,6 +1,6 @@
 //! A polled record that is not finished yet, and the dead letter that it may become.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::failure::Failure;
 use super::letter_producer::{Delivery, LetterProducer};
@@ -18,8 +18,12 @@ pub(super) struct PendingRecord {
     timestamp: Option<Millis>,
     /// How often the handler has failed on the record.
     pub failures: u32,
+    /// How many of those failures count towards a dead letter. Those of an outage do not.
+    pub tries: u32,
     /// When the consumer next runs the handler on the record, or checks on its dead letter.
     pub due: Instant,
+    /// The end of the delay that the last failure asked for. A pause ends a backoff, but not this.
+    pub not_before: Option<Instant>,
     /// The record's dead letter, while Kafka has neither confirmed nor refused it.
     pub letter: Option<Delivery>,
 }
@@ -27,7 +31,13 @@ pub(super) struct PendingRecord {
 impl PendingRecord {
     pub fn new(record: &Record<'_>) -> Self {
         let (copy, timestamp) = (record.copy(), record.timestamp());
-        Self { copy, timestamp, failures: 0, due: Instant::now(), letter: None }
+        Self { copy, timestamp, failures: 0, tries: 0, due: Instant::now(), not_before: None, letter: None }
+    }
+
+    /// Makes the record due after `wait`, or at `not_before` if that is later.
+    pub fn set_due_after(&mut self, wait: Duration) {
+        let due = Instant::now() + wait;
+        self.due = self.not_before.map_or(due, |earliest| earliest.max(due));
     }
 
     pub fn record(&self) -> Record<'_> {

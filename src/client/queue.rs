@@ -14,6 +14,9 @@ use crate::events::{
 };
 use crate::kafka::Cluster;
 
+/// The longest that a failed record waits in its place before it is tried again.
+pub(super) const MAX_BACKOFF: Duration = Duration::from_secs(3_600);
+
 type Handler = Box<dyn Fn(&Record<'_>, &Executor) -> Result<(), Failure> + Send + Sync>;
 
 /// A pool of consumers with one handler. Weir pauses and scales a queue as a whole.
@@ -81,7 +84,8 @@ impl Queue {
     }
 
     /// Hands a record to Weir as a dead letter once its handler has failed `tries` times. The
-    /// partition continues as soon as Kafka has the letter, so later records overtake it.
+    /// partition continues as soon as Kafka has the letter, so later records overtake it. A
+    /// failure that is marked as an [outage](Failure::outage) does not count.
     pub fn dead_letter_after(mut self, tries: u32) -> Self {
         self.tries = Some(tries);
         self
@@ -124,7 +128,7 @@ impl Queue {
             return Err(at(Invalid::new("it has no topic; name at least one")));
         }
         let (first, longest) = self.backoff;
-        if first.is_zero() || first > longest || longest > Duration::from_secs(3_600) {
+        if first.is_zero() || first > longest || longest > MAX_BACKOFF {
             return Err(at(Invalid::new("retry_backoff needs 0 < first <= longest <= 1 hour")));
         }
         if self.tries == Some(0) {

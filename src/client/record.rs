@@ -96,6 +96,13 @@ impl Record<'_> {
     }
 }
 
+impl<'a> From<&'a KafkaRecord> for Record<'a> {
+    /// Borrows a record that has no timestamp, as a dead letter or a test of a handler has it.
+    fn from(record: &'a KafkaRecord) -> Self {
+        Self(RecordData::Copied(record, None))
+    }
+}
+
 impl fmt::Debug for Record<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}[{}]@{}", self.topic(), self.partition(), self.offset())

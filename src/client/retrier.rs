@@ -19,7 +19,7 @@ use super::executor::Executor;
 use super::failure::{Failure, HandlerError};
 use super::problem_log::ProblemLog;
 use super::reconciler::Reconciler;
-use super::record::{Record, RecordData};
+use super::record::Record;
 use crate::events::{
     AttemptResult, InstanceId, InstanceStatus, LetterId, Millis, Retry, ServiceName, Topic,
 };
@@ -208,7 +208,7 @@ impl Retrier {
             .map_err(|why| refusal("NotStarted", why))?;
         match (queue.zip(retry.letter.record.as_ref()), &self.handler) {
             (Some((queue, record)), _) => self.reconciler.queue_configs[queue]
-                .handle(&Record(RecordData::Copied(record, None)), &executor),
+                .handle(&Record::from(record), &executor),
             (None, Some(handler)) => (handler.0)(&retry, &executor),
             (None, None) => Err(refusal(
                 "NoRetryHandler",
