@@ -1,5 +1,5 @@
 .PHONY: demo console reference test test-chart test-install test-isolation test-matrix test-platforms lint lint-others lint-rust lint-rust-rest drivers other-drivers release simulate chaos soak
-.PHONY: bench-api bench-clients bench-control bench-deliveries bench-isolation bench-lag bench-metrics bench-overload bench-rules bench-scale
+.PHONY: bench-api bench-clients bench-control bench-deliveries bench-forward bench-isolation bench-lag bench-metrics bench-overload bench-rules bench-scale
 
 PYTHON = PYTHONPATH=tests/conformance:benches "$$(dev/setup python)/bin/python"
 
@@ -18,10 +18,11 @@ test:
 	dev/test
 
 test-platforms:
-	dev/setup test kerberos
+	dev/setup test kerberos node go
 	dev/with-stack cargo test --locked --all-features --test platforms -- $(ARGS)
 	$(if $(ARGS),,"$$(dev/setup python)/bin/pytest" -m platform --numprocesses 0 sdk/python/tests)
 	$(if $(ARGS),,$(MAKE) drivers && dev/with-stack "$$(dev/setup python)/bin/pytest" -m platform --numprocesses 0 -s tests/conformance)
+	$(if $(ARGS),,WEIR_CLIENTS=forward dev/with-stack "$$(dev/setup python)/bin/pytest" tests/conformance)
 
 test-isolation:
 	dev/setup test
@@ -127,6 +128,11 @@ bench-deliveries:
 	dev/setup build run
 	cargo bench --locked --bench weir --no-run
 	dev/with-stack cargo bench --locked --bench weir -- deliveries $(ARGS)
+
+bench-forward:
+	dev/setup build run
+	cargo bench --locked --bench weir --no-run
+	dev/with-stack cargo bench --locked --bench weir -- forward $(ARGS)
 
 bench-isolation:
 	dev/setup build run

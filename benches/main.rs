@@ -4,6 +4,7 @@
 mod api;
 mod control;
 mod deliveries;
+mod forward;
 mod harness;
 mod isolation;
 mod lag;
@@ -30,6 +31,8 @@ enum Benchmark {
     Control,
     /// The cost of dead letters and alarms, also under faults
     Deliveries(deliveries::Args),
+    /// `weir forward` beside a bare HTTP client
+    Forward(forward::Args),
     /// A bystander service beside each kind of noisy tenant
     Isolation(isolation::Args),
     /// Lag beside Burrow and kafka_exporter
@@ -54,6 +57,7 @@ fn main() {
         Benchmark::Api => api::run(),
         Benchmark::Control => control::run(),
         Benchmark::Deliveries(args) => deliveries::run(&args),
+        Benchmark::Forward(args) => forward::run(&args),
         Benchmark::Isolation(args) => isolation::run(&args),
         Benchmark::Lag(args) => lag::run(&args),
         Benchmark::Metrics(args) => metrics::run(&args),

@@ -17,7 +17,7 @@ from common import table
 from common.timing import random_gap
 from rig import TIMEOUT, eventually, now_ms, unique
 from rig.kafka import Kafka
-from rig.processes import clients
+from rig.processes import clients, is_library
 from rig.testbed import Testbed, queue
 
 # Every order has this amount. The sum that a consumer reports shows that it parsed them all.
@@ -138,7 +138,7 @@ def main() -> None:
         *("Client", "Pairs", "With, records/s", *sides, "With, records/CPU-s", *sides),
         *("Pause p50, ms", "Max", "Within 1 s"),
     )
-    for client in clients():
+    for client in filter(is_library, clients()):
         with (
             tempfile.TemporaryDirectory() as folder,
             closing(Testbed(client, Path(folder), options.profile)) as testbed,

@@ -9,6 +9,7 @@ mod decisions;
 mod doctor;
 mod exit;
 mod explain;
+mod forward;
 mod groups;
 mod init;
 mod letters;

@@ -8,7 +8,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use super::exit::Exit;
 use super::{
-    alarms, backtest, check, decisions, doctor, explain, groups, init, letters, metrics, notify,
+    alarms, backtest, check, decisions, doctor, explain, forward, groups, init, letters, metrics, notify,
     output, overrides, peek, rules, run, schemas, status, timeline, topics,
 };
 use crate::domain::fleet::policy::Policy;
@@ -38,6 +38,11 @@ enum Command {
   weir run
   weir run --brokers kafka:9092 --redis-url redis://redis:6379 --config weir.toml")]
     Run(run::Args),
+    /// Consume for a service in any language, and POST each record to it. This needs only Kafka.
+    #[command(after_help = "Examples:
+  weir forward --service orders --queue new-orders --topic orders.new --to http://127.0.0.1:8080/orders
+  weir forward --service mail --queue out --topic mail --to 127.0.0.1:3000 --consumers 4 --dead-letter-after 5")]
+    Forward(Box<forward::Args>),
     /// Look at the cluster, and write a first config file for it.
     Init(init::Args),
     /// Check Kafka, topics, permissions, Redis and the registry, and say how to fix each problem.
@@ -147,10 +152,16 @@ pub fn main_with(policies: Vec<Arc<dyn Policy>>) -> ExitCode {
     // it.
     openssl::init();
     let command = Cli::parse().command;
-    let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|tokio| {
+    let mut runtime = match command {
+        // Its consumers have threads of their own, and it runs beside every instance of a service.
+        Command::Forward(_) => tokio::runtime::Builder::new_current_thread(),
+        _ => tokio::runtime::Builder::new_multi_thread(),
+    };
+    let outcome = runtime.enable_all().build().map_err(Into::into).and_then(|tokio| {
         let outcome = tokio.block_on(async {
             match command {
                 Command::Run(args) => run::run(args, policies).await,
+                Command::Forward(args) => forward::run(*args, &policies).await,
                 Command::Status(args) => status::run(args).await,
                 Command::Explain(args) => explain::run(args).await,
                 Command::Timeline(args) => timeline::run(args).await,

@@ -32,16 +32,12 @@ pub struct Args {
     /// by commas; empty for none
     #[arg(long, env = "WEIR_DEFAULT_GROUPS", default_value = "*", value_name = "PATTERNS")]
     default_groups: String,
-    /// The format of the log
-    #[arg(long, env = "WEIR_LOG_FORMAT", default_value = "text", ignore_case = true)]
-    log_format: logging::Format,
-    /// How much to log, such as debug or info,librdkafka=debug
-    #[arg(long, env = "WEIR_LOG", default_value = "info")]
-    log: String,
+    #[command(flatten)]
+    log: logging::LogFlags,
 }
 
 pub async fn run(args: Args, policies: Vec<Arc<dyn Policy>>) -> Result<()> {
-    logging::start(args.log_format, &args.log)?;
+    logging::start(&args.log)?;
     runtime::limit_retained_memory();
     let names: Vec<_> = policies.iter().map(|policy| policy.name()).collect();
     let config_path = args.connection.config.as_deref();

@@ -1,17 +1,17 @@
-//! The HTTP requests that retry dead letters and deliver alarms, and what a response means for the
-//! attempt.
+//! The HTTP requests that retry dead letters, deliver alarms and forward records, and what a
+//! response means for the attempt.
 
 use std::time::{Duration, SystemTime};
 
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
-use reqwest::{Client, RequestBuilder, Response, redirect};
+use reqwest::{Client, ClientBuilder, RequestBuilder, Response, redirect};
 
 use super::resolver::Resolver;
 use crate::domain::delivery::{CallResult, Secret, Target};
 use crate::events::Request;
 
 /// Headers that describe the original request's connection, and are not repeated in a retry.
-const HOP_BY_HOP: [&str; 9] = [
+pub const HOP_BY_HOP: [&str; 9] = [
     "connection",
     "content-length",
     "expect",
@@ -26,6 +26,11 @@ const HOP_BY_HOP: [&str; 9] = [
 const MAX_BODY_BYTES: usize = 16 * 1024;
 
 pub fn client() -> reqwest::Result<Client> {
+    client_builder().build()
+}
+
+/// Returns the settings of a client that follows no redirect and uses no proxy.
+pub fn client_builder() -> ClientBuilder {
     Client::builder()
         .user_agent(concat!("weir/", env!("CARGO_PKG_VERSION")))
         .redirect(redirect::Policy::none())
@@ -33,7 +38,6 @@ pub fn client() -> reqwest::Result<Client> {
         .dns_resolver(Resolver::system())
         // Common servers close an idle connection after 5 s, so Weir drops it before that.
         .pool_idle_timeout(Duration::from_secs(4))
-        .build()
 }
 
 /// Builds the request that retries a letter, and adds the target's credentials. A refusal means

@@ -9,7 +9,7 @@
 mod backlog;
 mod caller;
 mod handles;
-mod http;
+pub mod http;
 mod keys;
 mod publisher;
 mod receiver_call;

@@ -56,6 +56,8 @@ fn broken_rule(from: &[&str], to: &[&str]) -> Option<&'static str> {
             }
         }
         ([from, ..], [to, ..]) if from == to => None,
+        // `weir forward` is a service built on the client.
+        (["cli", "forward", ..], ["client", ..]) => None,
         (["client", ..], [to, ..]) => (!CLIENT_IMPORTS.contains(to))
             .then_some("the client imports only events, kafka and text_file"),
         ([from, ..], [to, ..]) => match (layer(from), layer(to)) {

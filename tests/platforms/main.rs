@@ -3,6 +3,7 @@
 //! `make test-platforms` runs them.
 
 mod alertmanager;
+mod forward_samples;
 mod group_types;
 mod lost_leaders;
 mod offset_retention;

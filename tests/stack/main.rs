@@ -19,6 +19,7 @@ mod doctor;
 mod event_stream;
 mod first_minute;
 mod fleet_policies;
+mod forward;
 mod group_rules;
 mod https;
 mod incidents;

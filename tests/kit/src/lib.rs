@@ -11,6 +11,7 @@ pub mod command;
 pub mod downstream;
 pub mod fault_runs;
 pub mod files;
+pub mod forward;
 pub mod frameworks;
 pub mod groups;
 pub mod instances;
