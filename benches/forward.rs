@@ -134,11 +134,17 @@ impl Bench {
 /// Prints the rounds, each of which has the two rates, their ratio and the peak memory.
 fn report(consumers: usize, rounds: &[[f64; 4]]) {
     println!("\n{consumers} at once");
-    let columns = [(0, "bare client, calls/s", 0), (1, "weir forward, calls/s", 0), (2, "ratio", 2), (3, "peak MB", 1)];
+    let columns = [
+        (0, "bare client, calls/s", 0),
+        (1, "weir forward, calls/s", 0),
+        (2, "ratio", 2),
+        (3, "peak MB", 1),
+    ];
     let [_, _, (ratio, _), (_, peak_mb)] = columns.map(|(column, name, digits)| {
         let mut values: Vec<f64> = rounds.iter().map(|round| round[column]).collect();
         values.sort_by(f64::total_cmp);
-        let (lowest, median, highest) = (values[0], values[values.len() / 2], values[values.len() - 1]);
+        let (lowest, median, highest) =
+            (values[0], values[values.len() / 2], values[values.len() - 1]);
         println!("{name:<24}{median:>8.digits$} ({lowest:.digits$} to {highest:.digits$})");
         (median, highest)
     });

@@ -8,8 +8,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use super::exit::Exit;
 use super::{
-    alarms, backtest, check, decisions, doctor, explain, forward, groups, init, letters, metrics, notify,
-    output, overrides, peek, rules, run, schemas, status, timeline, topics,
+    alarms, backtest, check, decisions, doctor, explain, forward, groups, init, letters, metrics,
+    notify, output, overrides, peek, rules, run, schemas, status, timeline, topics,
 };
 use crate::domain::fleet::policy::Policy;
 

@@ -31,7 +31,15 @@ pub(super) struct PendingRecord {
 impl PendingRecord {
     pub fn new(record: &Record<'_>) -> Self {
         let (copy, timestamp) = (record.copy(), record.timestamp());
-        Self { copy, timestamp, failures: 0, tries: 0, due: Instant::now(), not_before: None, letter: None }
+        Self {
+            copy,
+            timestamp,
+            failures: 0,
+            tries: 0,
+            due: Instant::now(),
+            not_before: None,
+            letter: None,
+        }
     }
 
     /// Makes the record due after `wait`, or at `not_before` if that is later.

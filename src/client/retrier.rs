@@ -207,8 +207,9 @@ impl Retrier {
             .begin_retry(owner, retry.letter.queue.as_deref())
             .map_err(|why| refusal("NotStarted", why))?;
         match (queue.zip(retry.letter.record.as_ref()), &self.handler) {
-            (Some((queue, record)), _) => self.reconciler.queue_configs[queue]
-                .handle(&Record::from(record), &executor),
+            (Some((queue, record)), _) => {
+                self.reconciler.queue_configs[queue].handle(&Record::from(record), &executor)
+            }
             (None, Some(handler)) => (handler.0)(&retry, &executor),
             (None, None) => Err(refusal(
                 "NoRetryHandler",

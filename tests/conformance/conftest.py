@@ -8,7 +8,7 @@ import pytest
 
 pytest.register_assert_rewrite("rig")
 
-from rig.processes import clients  # noqa: E402
+from rig.processes import clients, is_library  # noqa: E402
 from rig.testbed import Testbed  # noqa: E402
 
 CLIENTS = [pytest.param(client, marks=pytest.mark.xdist_group(client)) for client in clients()]
@@ -32,8 +32,15 @@ def pytest_xdist_auto_num_workers():
     return len(CLIENTS) + 2
 
 
-def pytest_collection_modifyitems(items):
+def applies(item):
+    """Returns false for a test that is marked `library`, with a client that is none."""
+    return not item.get_closest_marker("library") or is_library(item.callspec.params["testbed"])
+
+
+def pytest_collection_modifyitems(config, items):
     """Runs the tests marked `cold` first, because they need a testbed where nothing has started."""
+    config.hook.pytest_deselected(items=[item for item in items if not applies(item)])
+    items[:] = filter(applies, items)
     items.sort(key=lambda item: item.get_closest_marker("cold") is None)
 
 

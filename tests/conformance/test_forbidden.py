@@ -10,7 +10,7 @@ import pytest
 
 from rig import eventually, now_ms
 from rig.processes import BrokerWithAcls, clients
-from rig.testbed import Testbed, queue
+from rig.testbed import Testbed, queue, to_base64
 
 pytestmark = pytest.mark.xdist_group("forbidden")
 
@@ -78,6 +78,10 @@ def withdraws_its_capability_while_it_may_not_read_retries(testbed):
     eventually("a registration with it", offers_retries)
 
     letter = {"id": "l", "service": testbed.service, "payload": {}}
+    if not testbed.is_library:
+        # Such a client has no retry handler, and retries only the records of its queue.
+        record = {"topic": testbed.topic, "value": to_base64(b'{"id":"l","sleepMs":0}')}
+        letter = {"id": "l", "service": testbed.service, "record": record}
     command = {"command": "retry", "service": testbed.service, "instance": "a", "id": "l"}
     command |= {"attempt": 1, "deadline": now_ms() + 600_000, "letter": letter}
     testbed.kafka.send(

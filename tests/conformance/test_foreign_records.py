@@ -111,6 +111,7 @@ def test_an_instance_that_is_not_listed_runs_the_share_of_such_instances(pair, w
     assert counts(consumers=2, instances={"a": 2}) == [2, 1]
 
 
+@pytest.mark.library
 def test_only_a_new_and_timely_retry_command_for_this_instance_is_run(pair):
     def write(id, value=None, topic=pair.retry_topic, partition=0, **changes):
         letter = {"id": id, "service": pair.service, "payload": {}, "colour": "teal"}

@@ -9,8 +9,12 @@ failed HTTP call. `cases` reads a table in tests/cases, and `times` counts the i
 of one name by id.
 """
 
+import pytest
+
 from rig import cases, eventually
 from rig.testbed import call
+
+pytestmark = pytest.mark.library
 
 
 def test_each_attempt_is_run_by_the_one_instance_that_weir_names(pair):

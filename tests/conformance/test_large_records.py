@@ -11,6 +11,8 @@ handled a poison record. Such a record fails with status 402, which no retry can
 
 import os
 
+import pytest
+
 from rig import eventually
 from rig.testbed import to_base64
 
@@ -23,6 +25,7 @@ OVERSIZED = b"\xff" * 3_200_000
 LIMIT = "4194304"
 
 
+@pytest.mark.library
 def test_a_megabyte_that_the_service_hands_over_comes_back_in_a_retry(pair):
     fits, too_large = pair.instances["a"].ask(
         "handed",

@@ -4,6 +4,8 @@ The fixture `pair` runs Weir and two instances, `a` and `b`, of a service built 
 test. `pair.feed` produces records for its queue, and `pair.committed` waits for their commits.
 """
 
+import pytest
+
 from rig import eventually
 from rig.testbed import queue
 
@@ -43,6 +45,7 @@ def test_a_registration_lists_what_the_client_can_do(pair):
     assert {"retry-topic", "unlisted-share"} <= set(capabilities)
 
 
+@pytest.mark.library
 def test_business_metrics_arrive_with_their_steps(pair):
     metrics = pair.kafka.tail(f"{pair.prefix}.metrics", from_now=True)
     pair.instances["b"].ask("reported", {"do": "metrics", "eventType": "Order.Ackn", "count": 3})

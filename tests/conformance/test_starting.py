@@ -13,12 +13,7 @@ import pytest
 from rig.testbed import call, queue
 
 
-# A `cold` test runs first, while nothing has started and the relay to Kafka refuses connections.
-@pytest.mark.cold
-def test_it_starts_before_kafka_and_before_weir(testbed):
-    assert not testbed.relay.is_open
-    a = testbed.start("a", WEIR_BROKERS=testbed.relay.address, DRIVER_CONTROL_TIMEOUT_MS="2000")
-
+def is_told_what_could_not_be_sent(a):
     # Without Kafka, the application keeps running, and is told what could not be sent.
     # Large metrics fill the buffer sooner, and leave Weir fewer to read.
     flood = {"do": "metrics", "eventType": "Flood" * 50, "count": 5_000}
@@ -27,6 +22,15 @@ def test_it_starts_before_kafka_and_before_weir(testbed):
     # `call` has the instance hand over a failed HTTP call as a dead letter.
     assert a.ask("handed", call("too-early"))[0]["verdict"] == "error"
     assert "dropped" in a.log.read_text()
+
+
+# A `cold` test runs first, while nothing has started and the relay to Kafka refuses connections.
+@pytest.mark.cold
+def test_it_starts_before_kafka_and_before_weir(testbed):
+    assert not testbed.relay.is_open
+    a = testbed.start("a", WEIR_BROKERS=testbed.relay.address, DRIVER_CONTROL_TIMEOUT_MS="2000")
+    if testbed.is_library:
+        is_told_what_could_not_be_sent(a)
 
     # Without Weir, the instance consumes.
     testbed.relay.open()

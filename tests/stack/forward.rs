@@ -2,8 +2,8 @@
 //! it through the conformance suite, and with the samples in Node and Go.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::AtomicU16;
+use std::sync::atomic::Ordering::SeqCst;
 
 use serde_json::json;
 
@@ -40,8 +40,16 @@ fn it_waits_out_an_outage_obeys_a_pause_and_hands_over_only_what_the_service_ref
 
     let setup = Setup::new().config("[dead_letters.policy.default]\nverdict = 'park'");
     let weir = setup.start();
-    let mut command = forward(&setup.prefix, &service, &topic, &format!("{}/in/{SECRET}", target.url));
-    command.args(["--dead-letter-after", "2", "--max-backoff", "100ms", "--heartbeat-interval", "1s"]);
+    let mut command =
+        forward(&setup.prefix, &service, &topic, &format!("{}/in/{SECRET}", target.url));
+    command.args([
+        "--dead-letter-after",
+        "2",
+        "--max-backoff",
+        "100ms",
+        "--heartbeat-interval",
+        "1s",
+    ]);
     command.env("WEIR_FORWARD_HEADERS", format!("X-Key: {SECRET}\n"));
     command.env("http_proxy", format!("http://127.0.0.1:{}", free_port())).env("no_proxy", "");
     let mut forwarder = Process::spawn(&mut command);
@@ -69,7 +77,10 @@ fn it_waits_out_an_outage_obeys_a_pause_and_hands_over_only_what_the_service_ref
     status.store(200, SeqCst);
     let mut outcomes = setup.tail("outcomes");
     outcomes.expect(json!({"id": letter["id"], "outcome": "parked"}));
-    setup.send("overrides", json!({"command": "replay", "service": service, "letters": [letter["id"]]}));
+    setup.send(
+        "overrides",
+        json!({"command": "replay", "service": service, "letters": [letter["id"]]}),
+    );
     outcomes.expect(json!({"id": letter["id"], "outcome": "succeeded"}));
     assert_eq!(target.expect(1, is_poison).pop().unwrap().header("ce-id"), first.header("ce-id"));
 

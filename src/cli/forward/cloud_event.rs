@@ -57,7 +57,8 @@ pub fn headers(record: &Record<'_>, content_type: Option<&HeaderValue>) -> Heade
         .entry(CONTENT_TYPE)
         .or_insert_with(|| content_type.cloned().unwrap_or_else(|| guess_content_type(body)));
     // In structured mode the body has the event's attributes.
-    if strip_prefix(content_type.to_str().unwrap_or_default(), "application/cloudevents").is_none() {
+    if strip_prefix(content_type.to_str().unwrap_or_default(), "application/cloudevents").is_none()
+    {
         add_missing_attributes(&mut headers, record);
     }
     headers.insert(TOPIC, encode(record.topic()));
@@ -184,7 +185,8 @@ mod tests {
     use crate::events::{Header, KafkaRecord};
 
     fn record(key: &[u8], value: &[u8], headers: &[(&str, &[u8])]) -> KafkaRecord {
-        let header = |&(key, value): &(&str, &[u8])| Header { key: key.into(), value: Some(value.into()) };
+        let header =
+            |&(key, value): &(&str, &[u8])| Header { key: key.into(), value: Some(value.into()) };
         KafkaRecord {
             topic: Some("orders".into()),
             partition: Some(2),
@@ -212,18 +214,21 @@ mod tests {
     fn a_plain_record_becomes_an_event_whose_id_follows_its_place_and_content() {
         let plain = record("Euro € \"1%\"".as_bytes(), b" {}", &[("h", b"1"), ("H", b"2")]);
         let headers = headers_of(&plain);
-        assert_has(&headers, &[
-            ("ce-specversion", "1.0"),
-            ("ce-source", "/topics/orders"),
-            ("ce-type", "orders"),
-            ("ce-partitionkey", "Euro%20%E2%82%AC%20%221%25%22"),
-            ("ce-kafkatopic", "orders"),
-            ("ce-kafkapartition", "2"),
-            ("ce-kafkaoffset", "7"),
-            ("ce-kafkatombstone", ""),
-            ("kafka-header-h", "1|2"),
-            ("content-type", "application/json"),
-        ]);
+        assert_has(
+            &headers,
+            &[
+                ("ce-specversion", "1.0"),
+                ("ce-source", "/topics/orders"),
+                ("ce-type", "orders"),
+                ("ce-partitionkey", "Euro%20%E2%82%AC%20%221%25%22"),
+                ("ce-kafkatopic", "orders"),
+                ("ce-kafkapartition", "2"),
+                ("ce-kafkaoffset", "7"),
+                ("ce-kafkatombstone", ""),
+                ("kafka-header-h", "1|2"),
+                ("content-type", "application/json"),
+            ],
+        );
         assert!(headers[ID].as_bytes().starts_with(b"orders-2-7-"));
         assert_ne!(headers[ID], headers_of(&KafkaRecord { value: None, ..plain })[ID]);
         assert_eq!(trim(&headers), None);
@@ -232,7 +237,8 @@ mod tests {
     #[test]
     fn a_tombstone_differs_from_an_empty_value_and_a_binary_key_is_no_attribute() {
         let empty = record(b"\xff\0", b"", &[]);
-        let expected = [("kafka-key", "%FF%00"), ("ce-partitionkey", ""), ("ce-kafkatombstone", "")];
+        let expected =
+            [("kafka-key", "%FF%00"), ("ce-partitionkey", ""), ("ce-kafkatombstone", "")];
         assert_has(&headers_of(&empty), &expected);
         let tombstone = headers_of(&KafkaRecord { value: None, ..empty });
         assert_has(&tombstone, &[("ce-kafkatombstone", "true"), ("content-length", "0")]);
@@ -240,26 +246,33 @@ mod tests {
 
     #[test]
     fn a_cloud_event_keeps_its_attributes_in_binary_and_in_structured_mode() {
-        let binary = record(b"k", b"{}", &[
-            ("ce_specversion", b"1.0"),
-            ("ce_id", b"a b"),
-            ("CE_Type", b"com.shop.order"),
-            ("ce-source", b"/shop"),
-            ("ce_partitionkey", b"own"),
-            ("ce_kafkaoffset", b"0"),
-            ("content-type", b"text/plain; charset=\"utf-8\""),
-            ("baggage", b"a=b%20c"),
-        ]);
-        assert_has(&headers_of(&binary), &[
-            ("ce-id", "a%20b"),
-            ("ce-type", "com.shop.order"),
-            ("ce-source", "/shop"),
-            ("ce-partitionkey", "own"),
-            ("kafka-key", "k"),
-            ("ce-kafkaoffset", "7"),
-            ("content-type", "text/plain; charset=\"utf-8\""),
-            ("baggage", "a=b%20c"),
-        ]);
+        let binary = record(
+            b"k",
+            b"{}",
+            &[
+                ("ce_specversion", b"1.0"),
+                ("ce_id", b"a b"),
+                ("CE_Type", b"com.shop.order"),
+                ("ce-source", b"/shop"),
+                ("ce_partitionkey", b"own"),
+                ("ce_kafkaoffset", b"0"),
+                ("content-type", b"text/plain; charset=\"utf-8\""),
+                ("baggage", b"a=b%20c"),
+            ],
+        );
+        assert_has(
+            &headers_of(&binary),
+            &[
+                ("ce-id", "a%20b"),
+                ("ce-type", "com.shop.order"),
+                ("ce-source", "/shop"),
+                ("ce-partitionkey", "own"),
+                ("kafka-key", "k"),
+                ("ce-kafkaoffset", "7"),
+                ("content-type", "text/plain; charset=\"utf-8\""),
+                ("baggage", "a=b%20c"),
+            ],
+        );
         let structured = record(b"k", b"{}", &[("Content-Type", b"Application/CloudEvents+json")]);
         assert_has(&headers_of(&structured), &[("ce-id", ""), ("ce-kafkaoffset", "7")]);
     }
@@ -277,36 +290,45 @@ mod tests {
 
     #[test]
     fn a_records_headers_cannot_steer_the_request() {
-        let hostile = record(b"k\r\nHost: x", b"v", &[
-            ("Transfer-Encoding", b"chunked"),
-            ("Authorization", b"Bearer x"),
-            ("a\r\nb: \u{e9}", b"c\r\n\r\nGET /"),
-            ("content-type", b"a\r\nb"),
-            ("traceparent", b"\0"),
-            ("ce_id", b"\xff"),
-        ]);
-        assert_has(&headers_of(&hostile), &[
-            ("transfer-encoding", ""),
-            ("authorization", ""),
-            ("traceparent", ""),
-            ("kafka-key", "k%0D%0AHost:%20x"),
-            ("kafka-header-transfer-encoding", "chunked"),
-            ("kafka-header-a%0d%0ab%3a%20%c3%a9", "c%0D%0A%0D%0AGET%20/"),
-            ("kafka-header-ce_id", "%FF"),
-            ("content-type", "application/octet-stream"),
-        ]);
+        let hostile = record(
+            b"k\r\nHost: x",
+            b"v",
+            &[
+                ("Transfer-Encoding", b"chunked"),
+                ("Authorization", b"Bearer x"),
+                ("a\r\nb: \u{e9}", b"c\r\n\r\nGET /"),
+                ("content-type", b"a\r\nb"),
+                ("traceparent", b"\0"),
+                ("ce_id", b"\xff"),
+            ],
+        );
+        assert_has(
+            &headers_of(&hostile),
+            &[
+                ("transfer-encoding", ""),
+                ("authorization", ""),
+                ("traceparent", ""),
+                ("kafka-key", "k%0D%0AHost:%20x"),
+                ("kafka-header-transfer-encoding", "chunked"),
+                ("kafka-header-a%0d%0ab%3a%20%c3%a9", "c%0D%0A%0D%0AGET%20/"),
+                ("kafka-header-ce_id", "%FF"),
+                ("content-type", "application/octet-stream"),
+            ],
+        );
     }
 
     #[test]
     fn trimming_keeps_the_event_and_counts_all_that_is_left_out() {
         let (long_name, trace) = ("n".repeat(70_000), vec![b'x'; 9_000]);
-        let mut many: Vec<(&str, &[u8])> = vec![(&long_name[..], &b""[..]), ("trace", &trace[..]), ("a", &b"1"[..])];
+        let mut many: Vec<(&str, &[u8])> =
+            vec![(&long_name[..], &b""[..]), ("trace", &trace[..]), ("a", &b"1"[..])];
         many.resize(MAX_RECORD_HEADERS + 1, ("b", b""));
         let whole = headers_of(&record(b"k", b"v", &many));
         assert_has(&whole, &[("ce-kafkaomitted", "2")]);
         let fewer = trim(&whole).unwrap();
         let omitted = (whole.len() - SAFE_COUNT + 2).to_string();
-        let expected = [("ce-kafkaomitted", &*omitted), ("kafka-header-a", "1"), ("kafka-key", "k")];
+        let expected =
+            [("ce-kafkaomitted", &*omitted), ("kafka-header-a", "1"), ("kafka-key", "k")];
         assert_has(&fewer, &expected);
         assert!(fewer.contains_key(ID) && !fewer.contains_key("kafka-header-trace"));
     }

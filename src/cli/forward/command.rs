@@ -137,7 +137,8 @@ impl Args {
         // Between two polls, a consumer may wait for a replay's call and then make two of its own.
         let poll_interval = (4 * self.timeout.millis()).max(300_000).to_string();
         let is_set = |key: &str| cluster.properties.contains_key(key);
-        for (key, value) in PREFETCH.into_iter().chain([("max.poll.interval.ms", &*poll_interval)]) {
+        for (key, value) in PREFETCH.into_iter().chain([("max.poll.interval.ms", &*poll_interval)])
+        {
             // librdkafka refuses a `fetch.max.bytes` below `message.max.bytes`.
             if !is_set(key) && (key != "fetch.max.bytes" || !is_set("message.max.bytes")) {
                 queue = queue.property(key, value);

@@ -31,7 +31,11 @@ pub struct Forwarder {
 }
 
 impl Forwarder {
-    pub fn new(target: Target, content_type: Option<HeaderValue>, timeout: Duration) -> Result<Self> {
+    pub fn new(
+        target: Target,
+        content_type: Option<HeaderValue>,
+        timeout: Duration,
+    ) -> Result<Self> {
         let (connections, health) = (Connections::new()?, Mutex::default());
         let health_client = connections.new_client()?;
         Ok(Self { target, content_type, timeout, connections, health_client, health })
@@ -114,7 +118,11 @@ mod tests {
     #[test]
     fn a_failure_waits_for_its_retry_after_and_for_as_long_as_it_took() {
         let seconds = Duration::from_secs;
-        let busy = CallResult { status: Some(429), retry_after_ms: Some(7_000), ..CallResult::failure("busy") };
+        let busy = CallResult {
+            status: Some(429),
+            retry_after_ms: Some(7_000),
+            ..CallResult::failure("busy")
+        };
         let expected = Failure::status(429, "HTTP 429: busy").retry_after(seconds(7)).outage();
         assert_eq!(failure(busy, true, seconds(1)), expected);
         let expected = Failure::new("silent").retry_after(seconds(30));
@@ -130,7 +138,9 @@ mod tests {
         let forwarder = Forwarder::new(target, None, weir_testkit::TIMEOUT).unwrap();
         for bytes in [10_000, 10_001] {
             let headers = vec![Header { key: "trace".into(), value: Some(vec![b'x'; bytes]) }];
-            forwarder.forward(&(&KafkaRecord { headers, ..KafkaRecord::default() }).into()).unwrap();
+            forwarder
+                .forward(&(&KafkaRecord { headers, ..KafkaRecord::default() }).into())
+                .unwrap();
         }
         let calls = server.calls();
         let omitted: Vec<_> = calls.iter().map(|call| call.header("ce-kafkaomitted")).collect();

@@ -59,7 +59,11 @@ impl Target {
     pub fn health_check(&self, client: &Client) -> Option<RequestBuilder> {
         let url = self.health_url.as_ref()?;
         let call = client.get(url.clone());
-        Some(if url.origin() == self.url.origin() { call.headers(self.headers.clone()) } else { call })
+        Some(if url.origin() == self.url.origin() {
+            call.headers(self.headers.clone())
+        } else {
+            call
+        })
     }
 
     /// Makes a call. An error page may quote the request, so the result's error is masked.

@@ -35,6 +35,15 @@ def clients():
     return chosen or known
 
 
+def _settings(client):
+    return tomllib.loads((DRIVERS / f"{client}.toml").read_text())
+
+
+def is_library(client):
+    """Returns whether a service calls the client, to hand over letters and to report metrics."""
+    return _settings(client).get("library", True)
+
+
 def _background(work, *arguments):
     thread = threading.Thread(target=work, args=arguments, daemon=True)
     thread.start()
@@ -108,7 +117,7 @@ class Process:
 
 def driver(client, profile, variables, log):
     # `profile` is Cargo's build directory, such as `debug`.
-    words = tomllib.loads((DRIVERS / f"{client}.toml").read_text())["command"]
+    words = _settings(client)["command"]
     places = {"root": ROOT, "python": sys.executable, "target": TARGET / profile}
     return Process([word.format(**places) for word in words], variables, log)
 

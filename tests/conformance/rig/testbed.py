@@ -15,7 +15,7 @@ from itertools import count, islice
 
 from . import TIMEOUT, eventually, now_ms, unique
 from .kafka import Kafka
-from .processes import Relay, Weir, driver
+from .processes import Relay, Weir, driver, is_library
 
 PARTITIONS = 6
 # These settings shorten Weir's waits: before it redistributes consumers (`settle`), and until
@@ -38,6 +38,7 @@ class Testbed:
 
     def __init__(self, client, folder, profile="debug", brokers=None):
         self.client, self.folder, self.profile = client, folder, profile
+        self.is_library = is_library(client)
         self.prefix = unique("conformance")
         self.service = unique(client)
         self.group = f"{self.service}.work"
