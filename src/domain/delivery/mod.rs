@@ -43,6 +43,7 @@ pub use notification::{Alert, Audience, Notification, NotificationAlarm, Notific
 pub use overflow::{Cursor, Overflow, Standing};
 pub use rate_limiter::RateLimiter;
 pub use settings::alarms::{AlarmSettings, Group, GroupMode};
+pub use settings::failure_headers::FailureHeaders;
 pub use settings::letters::{LetterSettings, Source};
 pub use settings::notifications::NotificationSettings;
 pub use settings::receiver::Receiver;

@@ -3,6 +3,7 @@
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
+use super::failure::number;
 use super::*;
 use crate::domain::delivery::LetterSettings;
 use crate::domain::tests::fixed;
@@ -79,6 +80,103 @@ fn connect_gives_its_numbers_as_text_and_its_group_by_the_connectors_name() {
             "record": {"topic": "orders", "partition": 1000, "offset": 12_345_678, "group": "connect-s3", "headers": []},
         }),
     );
+}
+
+#[test]
+fn cloud_stream_gives_its_origin_and_the_cause_inside_springs_wrapper() {
+    let wrapper = "org.springframework.messaging.MessageHandlingException";
+    let trace = format!(
+        "{wrapper}: error in handler\r\n\tat a.B.c(B.java:1)\r\n\
+         Caused by: java.sql.SQLException: no: way\r\nCaused by: java.io.IOException\r\n"
+    );
+    assert_adopted(
+        "origin_topic = 'a'",
+        &[
+            ("x-original-url", b"/"),
+            ("x-original-topic", b"earlier"),
+            ("x-original-topic", b"b"),
+            ("x-original-partition", &3_i32.to_be_bytes()),
+            ("x-original-offset", &70_i64.to_be_bytes()),
+            ("x-original-timestamp", &1_i64.to_be_bytes()),
+            ("x-original-timestamp-type", b"CreateTime"),
+            ("x-exception-fqcn", wrapper.as_bytes()),
+            ("x-exception-message", b"error in handler; no: way"),
+            ("x-exception-stacktrace", trace.as_bytes()),
+        ],
+        json!({
+            "exception": "java.sql.SQLException", "error": "no: way",
+            "record": {"topic": "b", "partition": 3, "offset": 70, "headers": [{"key": "x-original-url"}]},
+        }),
+    );
+}
+
+/// Checks the letter of a record whose headers are text, in the form `name=value name=value`.
+#[track_caller]
+fn assert_text_adopted(settings: &str, headers: &str, pattern: Value) {
+    let pairs = headers.split_whitespace().map(|pair| pair.split_once('=').unwrap());
+    let headers: Vec<_> = pairs.map(|(key, value)| (key, value.as_bytes())).collect();
+    assert_adopted(&format!("origin_topic = 'a'\n{settings}"), &headers, pattern);
+}
+
+#[test]
+fn smallrye_puts_its_newest_failure_first_and_its_retry_topics_are_no_origin() {
+    let failure = |prefix: &str, topic: &str, offset: u8| {
+        format!(
+            "{prefix}-exception-class-name=E{offset} {prefix}-reason=r{offset} {prefix}-cause=c \
+             {prefix}-cause-class-name=C {prefix}-topic={topic} {prefix}-partition=1 \
+             {prefix}-offset={offset} "
+        )
+    };
+    for headers in [
+        failure("dead-letter", "b", 7) + &failure("dead-letter", "earlier", 2),
+        failure("delayed-retry", "b_retry_10000", 2) + &failure("delayed-retry", "b", 7),
+    ] {
+        let record = json!({"topic": "b", "partition": 1, "offset": 7, "headers": []});
+        assert_text_adopted(
+            "",
+            &format!("{headers} deserialization-failure-reason=r delayed-retry-count=3"),
+            json!({"exception": "E7", "error": "r7", "record": record}),
+        );
+    }
+}
+
+#[test]
+fn watermill_and_karafka_give_their_origin() {
+    assert_text_adopted(
+        "",
+        "reason_poisoned=r handler_poisoned=h topic_poisoned=b subscriber_poisoned=s",
+        json!({"error": "r", "record": {"topic": "b", "partition": null, "headers": []}}),
+    );
+    for (it, rest, key) in [("source", "trace_id", None), ("original", "key", Some("aw=="))] {
+        assert_text_adopted(
+            "",
+            &format!(
+                "{it}_topic=b {it}_partition=1 {it}_offset=7 {it}_consumer_group=g \
+                 {it}_attempts=3 {it}_{rest}=k"
+            ),
+            json!({"record": {"topic": "b", "partition": 1, "offset": 7, "group": "g", "key": key, "headers": []}}),
+        );
+    }
+}
+
+#[test]
+fn an_applications_own_header_is_not_taken_for_karafkas() {
+    assert_text_adopted(
+        "",
+        "dead-letter-topic=b source_topic=mirrored",
+        json!({"record": {"topic": "b", "headers": [{"key": "source_topic"}]}}),
+    );
+}
+
+#[test]
+fn configured_names_come_first_and_the_frameworks_still_count() {
+    let own = "headers = { topic = ['from', 'From'], error = 'why', strip = 'try-*' }";
+    for headers in ["From=b why=r try-count=2 x-original-topic=c", "topic_poisoned=b reason_poisoned=r"] {
+        let letter = json!({"error": "r", "record": {"topic": "b", "headers": []}});
+        assert_text_adopted(own, headers, letter);
+    }
+    let refusal = source("headers.topic = 'from-*'").headers.unwrap().validate().unwrap_err();
+    assert!(refusal.to_string().contains("only strip takes"), "{refusal}");
 }
 
 #[test]

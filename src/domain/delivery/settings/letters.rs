@@ -5,6 +5,7 @@ use std::num::NonZeroU32;
 
 use serde::{Deserialize, Serialize};
 
+use super::failure_headers::FailureHeaders;
 use super::retry_policy::RetryPolicy;
 use super::secret::Secret;
 use super::target::Target;
@@ -88,6 +89,10 @@ pub struct Source {
     pub target: Option<DependencyName>,
     /// A retry policy to apply, beside those that match.
     pub policy: Option<String>,
+    /// The headers in which your own code describes a failure. They count before those of the
+    /// frameworks that Weir knows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub headers: Option<FailureHeaders>,
 }
 
 impl Source {
@@ -117,7 +122,7 @@ impl LetterSettings {
     }
 
     fn check_source(&self, index: usize) -> Result<(), Invalid> {
-        let Source { topic, except, origin_topic, policy, .. } = &self.source[index];
+        let Source { topic, except, origin_topic, policy, headers, .. } = &self.source[index];
         topic.validate("topic")?;
         if !except.is_empty() {
             except.validate("except")?;
@@ -127,6 +132,7 @@ impl LetterSettings {
             check_topic(&text.replace(['*', '?'], "x")).or_else(|_| check_topic(text))?;
         }
         origin_topic.as_deref().map_or(Ok(()), check_topic)?;
+        headers.as_ref().map_or(Ok(()), FailureHeaders::validate)?;
         let mut earlier = self.source[..index].iter().flat_map(|other| other.topic.names());
         if let Some(name) = earlier.find(|name| topic.names().any(|own| own == *name)) {
             return Err(Invalid::new(format!("the topic {name} is a source twice")));

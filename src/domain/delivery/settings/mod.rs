@@ -1,6 +1,7 @@
 //! The `[dead_letters]`, `[alarms]` and `[notifications]` sections of the configuration.
 
 pub mod alarms;
+pub mod failure_headers;
 pub mod letters;
 pub mod notifications;
 pub mod receiver;
