@@ -101,16 +101,19 @@ impl<'a> Explainer<'a> {
             ),
         };
         let mut lines = vec![format!("{} is {}: {because}.", service.name, service.status)];
-        let mut unready = service.instances.iter().filter(|one| !one.ready);
-        lines.extend(unready.by_ref().take(MAX_NAMED).map(|one| {
+        let mut unwell =
+            service.instances.iter().filter(|one| !one.ready || one.status == "degraded");
+        lines.extend(unwell.by_ref().take(MAX_NAMED).map(|one| {
             let but = if one.status == "up" { ", but is not ready" } else { "" };
             let since = self.since(one.since);
             let why = one.problem.as_ref().unwrap_or(&one.reason);
             format!("{} has been {} {since}{but}: {why}.", one.instance, one.status)
         }));
-        lines.extend(match unready.count() {
+        lines.extend(match unwell.count() {
             0 => None,
-            more => Some(format!("{more} more are not ready; weir status SERVICE lists them.")),
+            more => Some(format!(
+                "{more} more are not ready or degraded; weir status SERVICE lists them."
+            )),
         });
         for (name, status) in
             service.dependencies.iter().filter(|(_, status)| **status != DependencyStatus::Up)

@@ -185,6 +185,8 @@ pub struct InstanceView {
     pub health_url: Option<String>,
     pub metrics_url: Option<String>,
     pub probe: Option<DependencyView>,
+    /// Why the metrics URL gives no gauges, such as `HTTP 404`.
+    pub metrics_problem: Option<String>,
     /// The number of the last control record that the instance reports as applied.
     pub generation: Option<u64>,
     pub control: Option<ControlState>,

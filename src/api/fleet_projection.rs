@@ -25,8 +25,8 @@ use crate::domain::limits::Tenant;
 use crate::domain::probe::ProbeState;
 use crate::domain::rates::per_second;
 use crate::events::{
-    DecisionSource, GroupLag, HealthStatus, InstanceId, Millis, QueueName, RuleName, ServiceName,
-    mask,
+    DecisionSource, DependencyName, GroupLag, HealthStatus, InstanceId, Millis, QueueName,
+    RuleName, ServiceName, mask,
 };
 
 /// The fleet's view names at most this many groups in trouble.
@@ -93,10 +93,11 @@ pub fn service_changes(
 
 fn fleet_view(fleet: &Fleet, now: Millis) -> FleetView {
     let (settings, unprobed) = (fleet.settings(), ProbeState::default());
-    let dependencies = settings.dependencies.iter().filter(|it| it.is_probed()).map(|dependency| {
-        let probe = fleet.dependencies().get(&dependency.name).unwrap_or(&unprobed);
-        (dependency.name.clone(), probe_view(probe, now))
-    });
+    let dependencies =
+        settings.dependencies.iter().filter(|it| it.is_probed()).flat_map(|dependency| {
+            let probe = fleet.dependencies().get(&dependency.name).unwrap_or(&unprobed);
+            dependency_views(&dependency.name, probe, now)
+        });
     let ranked = ranked_groups(fleet);
     let is_in_trouble = |lag: &GroupLag| GroupRank::from(lag).is_in_trouble();
     let concern = |(lag, owner): &(&GroupLag, Option<&ServiceName>)| GroupConcern::new(lag, *owner);
@@ -249,6 +250,7 @@ impl ServiceProjection<'_> {
             health_url: details.health_url.as_deref().map(mask::text),
             metrics_url: details.metrics_url.as_deref().map(mask::text),
             probe: probe.map(|probe| probe_view(probe, now)),
+            metrics_problem: instance.metrics_problem(now).map(str::to_owned),
             generation: instance.heartbeat().and_then(|heartbeat| heartbeat.generation),
             control,
             unapplied: unapplied.flatten(),
@@ -348,6 +350,21 @@ fn service_pause(service: &Service) -> Option<Pause> {
         reason: control.reason.clone(),
         expires_at: control.expires_at,
     })
+}
+
+/// Returns a probed dependency, and the components on its health page under paths such as
+/// `gateway/db`.
+fn dependency_views(
+    name: &DependencyName,
+    probe: &ProbeState,
+    now: Millis,
+) -> Vec<(DependencyName, DependencyView)> {
+    let components = probe.latest(now).into_iter().flat_map(|result| &result.components);
+    let views = components.filter_map(|(component, status)| {
+        let view = DependencyView { status: *status, latency_ms: None, detail: None };
+        Some((format!("{name}/{component}").parse::<DependencyName>().ok()?, view))
+    });
+    views.chain([(name.clone(), probe_view(probe, now))]).collect()
 }
 
 fn probe_view(state: &ProbeState, now: Millis) -> DependencyView {

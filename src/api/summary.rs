@@ -238,9 +238,16 @@ impl ServiceSummary {
             view.instances.iter().filter(|instance| instance.alive && !instance.ready);
         let stuck =
             unready.find_map(|instance| Some((&instance.instance, instance.problem.as_ref()?)));
+        // A health page that warns is the concern only while every instance is ready.
+        let warning = (view.instances.iter().find(|instance| instance.status == "degraded"))
+            .filter(|_| view.instances.iter().all(|instance| instance.ready));
         match view.status {
             ServiceStatus::Down => {
                 self.add_concern(Severity::Critical, format!("no instance is live{cause}"));
+            }
+            ServiceStatus::Degraded if let Some(one) = warning => {
+                let concern = format!("{} is degraded: {}", one.instance, one.reason);
+                self.add_concern(Severity::Warning, concern);
             }
             ServiceStatus::Degraded => {
                 let ready = self.row.ready_instances;

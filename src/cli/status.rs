@@ -224,6 +224,8 @@ fn detail(service: &ServiceView, fleet: &FleetView) -> Vec<Option<String>> {
         let probe = one.probe.as_ref().filter(|probe| probe.status == DependencyStatus::Unknown)?;
         Some([one.instance.to_string(), probe.detail.clone()?])
     });
+    let unscraped = (service.instances.iter())
+        .filter_map(|one| Some([one.instance.to_string(), one.metrics_problem.clone()?]));
     // `unapplied` says why the last command is not in effect on an instance or a queue.
     let of_instances = (service.instances.iter()).filter_map(|one| {
         Some([one.instance.to_string(), format!("it {}", one.unapplied.as_ref()?)])
@@ -264,6 +266,7 @@ fn detail(service: &ServiceView, fleet: &FleetView) -> Vec<Option<String>> {
         table(["INSTANCE", "STATUS", "READY", "VERSION", "SEEN", "CONTROL", "REASON"], instances),
         table(["INSTANCE", "UNCONTROLLED", "KIND", "GROUP"], uncontrolled),
         table(["NOT PROBED", "BECAUSE"], unprobed),
+        table(["NO GAUGES FROM", "BECAUSE"], unscraped),
         table(["NOT APPLIED BY", "BECAUSE"], of_instances.chain(of_queues)),
         table(
             ["DEPENDENCY", "STATUS"],

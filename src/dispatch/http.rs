@@ -35,6 +35,8 @@ pub fn client_builder() -> ClientBuilder {
         .user_agent(concat!("weir/", env!("CARGO_PKG_VERSION")))
         .redirect(redirect::Policy::none())
         .no_proxy()
+        // A retried call gets no `Accept-Encoding` that its letter does not have.
+        .no_gzip()
         .dns_resolver(Resolver::system())
         // Common servers close an idle connection after 5 s, so Weir drops it before that.
         .pool_idle_timeout(Duration::from_secs(4))

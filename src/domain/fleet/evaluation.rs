@@ -69,9 +69,12 @@ impl<'a> Signals<'a> {
         };
         let mut named = rule.service.iter().flat_map(|patterns| patterns.names());
         let listed = self.service.metadata().dependencies();
+        // The component `gateway/db` matters wherever the probed dependency `gateway` does.
+        let mut parents = name.match_indices('/').map(|(at, _)| &name.as_str()[..at]);
+        let probed = parents.find(|it| self.context.is_probed(it)).unwrap_or(name.as_str());
         let matters = self.service.dependencies().is_reported(name)
-            || listed.contains(name)
-            || (listed.is_empty() && self.context.is_probed(name))
+            || listed.iter().any(|own| own == name || own.as_str() == probed)
+            || (listed.is_empty() && self.context.is_probed(probed))
             || named.any(|named| named == self.service().as_str());
         signal.service.is_none() && !matters
     }

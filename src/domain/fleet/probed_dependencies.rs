@@ -39,6 +39,14 @@ impl ProbedDependencies {
         self.probes.get(name).map(|probe| &probe.state)
     }
 
+    /// Returns the status of a component on a dependency's health page. `gateway/db` is the
+    /// component `db` of the dependency `gateway`.
+    pub fn component(&self, path: &str, now: Millis) -> Option<DependencyStatus> {
+        path.match_indices('/').find_map(|(at, _)| {
+            self.get(&path[..at])?.latest(now)?.components.get(&path[at + 1..]).copied()
+        })
+    }
+
     #[cfg(test)]
     pub fn published(&self) -> &PublishedStatuses {
         &self.published

@@ -216,8 +216,9 @@ impl<'a> Signals<'a> {
     /// A dependency that no instance reports goes by its probe alone.
     pub fn dependency(&self, name: &str) -> Option<DependencyStatus> {
         use DependencyStatus::{Down, Unknown};
-        let probe = self.context.observations.dependencies.get(name);
-        let probed = probe.map_or(Unknown, |probe| probe.status(self.now()));
+        let (probes, now) = (&self.context.observations.dependencies, self.now());
+        let probed = probes.get(name).map(|probe| probe.status(now));
+        let probed = probed.or_else(|| probes.component(name, now)).unwrap_or(Unknown);
         let worse = probed.max(self.service.dependencies().status(name).unwrap_or_default());
         let awaits_probe = probed == Unknown && self.context.is_probed(name);
         let awaits_reports = self.service.dependencies().is_reported(name)

@@ -31,7 +31,7 @@ pub struct ProbeResult {
     /// Why the status is not `Up`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
-    /// The components of a Spring Actuator response, keyed by paths such as `db/primary`.
+    /// The components of a health page, keyed by paths such as `db/primary`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub components: BTreeMap<DependencyName, DependencyStatus>,
     /// The scraped gauges. Their values are finite, because JSON cannot represent any others.

@@ -1,21 +1,15 @@
-//! Probes a health URL. It uses a Spring Actuator body if there is one, and otherwise the status
-//! code.
-
-use std::collections::{BTreeMap, VecDeque};
+//! Probes a health URL, and combines its status code with what its page says.
 
 use reqwest::StatusCode;
-use serde_json::Value;
 use url::Url;
 
+use super::health_page::{HealthPage, meaning};
 use super::http::{self, HttpClient};
 use super::outcome::ProbeOutcome;
 use crate::events::DependencyStatus::{self, Down, Up};
-use crate::events::{DependencyName, limits};
 
-/// A longer body is ignored, and the status code decides.
+/// A body that is longer, once it is inflated, is ignored, and the status code decides.
 pub const MAX_BODY_BYTES: usize = 256 * 1024;
-/// These components describe the application itself, and not a dependency.
-const IGNORED_COMPONENTS: [&str; 4] = ["ping", "livenessState", "readinessState", "refreshScope"];
 
 /// Returns `Ok` if the target responded, even to say that it is down, and `Err` if the call failed.
 pub async fn check(client: &HttpClient, url: &Url) -> Result<ProbeOutcome, ProbeOutcome> {
@@ -27,45 +21,27 @@ pub async fn check(client: &HttpClient, url: &Url) -> Result<ProbeOutcome, Probe
         }
         body.extend_from_slice(&chunk);
     }
-    Ok(interpret(response.status(), &serde_json::from_slice(&body).unwrap_or_default()))
+    Ok(interpret(response.status(), HealthPage::read(&body)))
 }
 
-fn interpret(code: StatusCode, body: &Value) -> ProbeOutcome {
-    let components = components(body);
-    let outcome = match status_of(body) {
-        // The body can make a successful HTTP status worse, but not a failing one better.
-        Some(status) if status == Down || (status != Up && code.is_success()) => {
-            let down = components.iter().filter(|(_, status)| **status == Down);
-            let down = down.map(|(name, _)| name.as_str()).collect::<Vec<_>>().join(", ");
-            let colon = if down.is_empty() { "" } else { ": " };
-            ProbeOutcome::with_detail(status, format!("reports {status}{colon}{down}"))
+/// The page can make a successful code worse, but not a failing one better.
+pub fn interpret(code: StatusCode, page: HealthPage) -> ProbeOutcome {
+    let word = page.word.as_deref().unwrap_or("up");
+    // With a code such as 401 or 429, a word such as `error` is about the request. Only `DOWN` and
+    // `OUT_OF_SERVICE` are about the application with any code.
+    let is_outage = code.is_server_error() || matches!(word.parse::<DependencyStatus>(), Ok(Down));
+    let outcome = match meaning(word) {
+        Some(status) if (status != Up && code.is_success()) || (status == Down && is_outage) => {
+            let causes = page.components.iter().filter(|(_, own)| **own == status);
+            let causes = causes.map(|(name, _)| name.as_str()).collect::<Vec<_>>().join(", ");
+            let colon = if causes.is_empty() { "" } else { ": " };
+            let said = if status == Down { "down".to_owned() } else { word.to_lowercase() };
+            ProbeOutcome::with_detail(status, format!("reports {said}{colon}{causes}"))
+        }
+        None if code.is_success() => {
+            ProbeOutcome::unknown(format!("reports {word:?}, a status that Weir does not know"))
         }
         _ => http::outcome_of_status(code),
     };
-    ProbeOutcome { components, ..outcome }
-}
-
-fn status_of(node: &Value) -> Option<DependencyStatus> {
-    node["status"].as_str()?.parse().ok()
-}
-
-/// Flattens the nested components. The walk is breadth first, so that the limit on their number
-/// drops the deepest ones.
-fn components(body: &Value) -> BTreeMap<DependencyName, DependencyStatus> {
-    let mut found = BTreeMap::new();
-    let mut parents = VecDeque::from([(String::new(), body)]);
-    while let Some((prefix, parent)) = parents.pop_front() {
-        for (key, node) in parent["components"].as_object().into_iter().flatten() {
-            if found.len() == limits::DEPENDENCIES {
-                return found;
-            }
-            if !IGNORED_COMPONENTS.contains(&key.as_str())
-                && let Ok(name) = format!("{prefix}{key}").parse::<DependencyName>()
-            {
-                parents.push_back((format!("{name}/"), node));
-                found.insert(name, status_of(node).unwrap_or_default());
-            }
-        }
-    }
-    found
+    ProbeOutcome { components: page.components, ..outcome }
 }

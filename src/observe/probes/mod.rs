@@ -3,6 +3,7 @@
 mod check;
 mod context;
 mod health;
+mod health_page;
 mod http;
 mod kafka;
 mod limiter;

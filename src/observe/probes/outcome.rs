@@ -18,7 +18,7 @@ pub struct ProbeOutcome {
     pub status: DependencyStatus,
     pub latency: Option<Duration>,
     pub detail: Option<String>,
-    /// The components of a Spring Actuator response, by paths such as `db/primary`.
+    /// The components of a health page, by paths such as `db/primary`.
     pub components: BTreeMap<DependencyName, DependencyStatus>,
     pub gauges: BTreeMap<GaugeName, f64>,
 }

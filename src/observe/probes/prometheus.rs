@@ -28,6 +28,13 @@ pub async fn scrape(
     let mut sums = Sums { names, gauges: BTreeMap::new() };
     let (mut line, mut read) = (Vec::new(), 0);
     while let Some(chunk) = response.chunk().await.map_err(http::failed)? {
+        if read == 0
+            && let Some(format) = other_format(&chunk)
+        {
+            return Ok(ProbeOutcome::unknown(format!(
+                "the page is {format}, not Prometheus text such as that of /actuator/prometheus"
+            )));
+        }
         // A sum over part of the page would be wrong, so none is reported.
         read += chunk.len();
         if read > MAX_PAGE_BYTES {
@@ -49,6 +56,20 @@ pub async fn scrape(
     Ok(ProbeOutcome { gauges: sums.gauges, ..ProbeOutcome::up() })
 }
 
+/// Names the format of a page whose first bytes show that it is not Prometheus text.
+fn other_format(start: &[u8]) -> Option<&'static str> {
+    match trimmed(start).first()? {
+        b'{' | b'[' => Some("JSON"),
+        b'<' => Some("HTML"),
+        _ => None,
+    }
+}
+
+/// Removes a byte order mark, and the white space at both ends.
+fn trimmed(text: &[u8]) -> &[u8] {
+    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).trim_ascii()
+}
+
 struct Sums<'a> {
     names: &'a [GaugeName],
     gauges: BTreeMap<GaugeName, f64>,
@@ -56,7 +77,7 @@ struct Sums<'a> {
 
 impl Sums<'_> {
     fn add(&mut self, line: &[u8]) {
-        let line = line.trim_ascii();
+        let line = trimmed(line);
         let end = line.iter().position(|byte| *byte == b'{' || byte.is_ascii_whitespace());
         let (name, rest) = line.split_at(end.unwrap_or(line.len()));
         // Micrometer writes NaN for a gauge whose object is gone; the other samples still count.

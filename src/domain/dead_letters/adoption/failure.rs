@@ -87,7 +87,9 @@ impl<'a> Failure<'a> {
         let trace = needs_trace.then(|| self.text(&names.stack_trace, 0)).flatten();
         let message = message.as_deref().map(without_spring_wrapper);
         let (class, message) = match trace.as_deref().and_then(first_unwrapped) {
-            Some((thrown, own_message)) if class.is_some() => (Some(thrown), own_message.or(message)),
+            Some((thrown, own_message)) if class.is_some() => {
+                (Some(thrown), own_message.or(message))
+            }
             Some((thrown, own_message)) => (Some(thrown), message.or(own_message)),
             None => (class.as_deref(), message),
         };

@@ -171,7 +171,9 @@ fn an_applications_own_header_is_not_taken_for_karafkas() {
 #[test]
 fn configured_names_come_first_and_the_frameworks_still_count() {
     let own = "headers = { topic = ['from', 'From'], error = 'why', strip = 'try-*' }";
-    for headers in ["From=b why=r try-count=2 x-original-topic=c", "topic_poisoned=b reason_poisoned=r"] {
+    for headers in
+        ["From=b why=r try-count=2 x-original-topic=c", "topic_poisoned=b reason_poisoned=r"]
+    {
         let letter = json!({"error": "r", "record": {"topic": "b", "headers": []}});
         assert_text_adopted(own, headers, letter);
     }

@@ -13,6 +13,8 @@ pub struct Instances {
     pub live: u32,
     /// The instances that are up, report that they are ready, and do not fail their health probe.
     pub ready: u32,
+    /// The ready instances whose health probe warns, as a page that says `Degraded` does.
+    pub degraded: u32,
     /// The instances that are alive, but do not take work yet.
     pub starting: u32,
     /// The instances that have failed, and have not yet been removed after `fleet.expire_after`.
@@ -35,6 +37,7 @@ impl Instances {
             (&mut self.total, true),
             (&mut self.live, state.is_live()),
             (&mut self.ready, state.is_ready()),
+            (&mut self.degraded, state.is_degraded()),
             (&mut self.starting, state.status == Some(InstanceStatus::Starting)),
             (&mut self.down, state.status == Some(InstanceStatus::Down)),
             (&mut self.stopping, state.status == Some(InstanceStatus::Stopping)),
@@ -54,7 +57,9 @@ impl Instances {
                 _ => ServiceStatus::Unknown,
             },
             Self { live, starting, .. } if live == starting => ServiceStatus::Starting,
-            Self { live, starting, ready, down: 0, .. } if live == starting + ready => {
+            Self { live, starting, ready, down: 0, degraded: 0, .. }
+                if live == starting + ready =>
+            {
                 ServiceStatus::Up
             }
             _ => ServiceStatus::Degraded,

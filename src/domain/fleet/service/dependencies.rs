@@ -1,4 +1,4 @@
-//! The statuses of a service's dependencies, by majority vote of its own live instances.
+//! The statuses of a service's dependencies, by majority vote of its own instances.
 //!
 //! An instance that has only just started may get no vote, so that a crash loop cannot outvote the
 //! healthy ones; see [`Membership::admitted`].
@@ -78,7 +78,7 @@ impl ReportedDependencies {
         effects: &mut Vec<Effect>,
     ) -> bool {
         let mut votes: BTreeMap<DependencyName, Votes> = BTreeMap::new();
-        let voters = membership.admitted(membership.live_by_id());
+        let voters = membership.admitted(membership.reporters(now));
         for (name, status) in voters.clone().flat_map(|(_, instance)| instance.dependencies(now)) {
             if let Some(votes) = votes.get_mut(name) {
                 votes.add(*status);

@@ -104,6 +104,9 @@ pub struct InstanceState {
     #[serde(rename = "saysReady")]
     pub reports_ready: bool,
     pub probe_fails: bool,
+    /// Whether its health probe is `overloaded`, as when the page says `Degraded`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub probe_warns: bool,
     /// Whether the instance has sent a registration or a heartbeat. Until it has, its health probe
     /// decides its status.
     #[serde(rename = "speaks")]
@@ -127,7 +130,15 @@ impl InstanceState {
         self.status == Some(InstanceStatus::Up) && self.reports_ready && !self.probe_fails
     }
 
+    /// Returns whether the instance takes work, although its health probe warns.
+    pub fn is_degraded(self) -> bool {
+        self.is_ready() && self.probe_warns
+    }
+
     pub fn health_status(self) -> HealthStatus {
+        if self.is_degraded() {
+            return HealthStatus::Degraded;
+        }
         self.status.map_or(HealthStatus::Unknown, HealthStatus::from)
     }
 }
@@ -290,6 +301,11 @@ impl Instance {
                 || lacks_result(&details.metrics_url, probes.map(|probes| &probes.metrics)))
     }
 
+    /// Returns why the last call of the metrics URL gave no gauges, if it failed.
+    pub fn metrics_problem(&self, now: Millis) -> Option<&str> {
+        self.probes.as_ref()?.metrics.latest(now)?.detail.as_deref()
+    }
+
     /// Returns the gauges of the last heartbeat, and then any others from the metrics URL.
     pub fn gauges(&self, now: Millis) -> impl Iterator<Item = (&GaugeName, &f64)> {
         let scraped = self.probes.as_ref().and_then(|probes| probes.metrics.latest(now));
@@ -393,7 +409,8 @@ impl Instance {
             return None;
         }
         let probe_fails = probed == DependencyStatus::Down;
-        let mut state = InstanceState { probe_fails, ..self.record.state };
+        let probe_warns = probed == DependencyStatus::Overloaded;
+        let mut state = InstanceState { probe_fails, probe_warns, ..self.record.state };
         if !state.has_client {
             let status = if probe_fails { InstanceStatus::Down } else { InstanceStatus::Up };
             state.status = (probed != DependencyStatus::Unknown).then_some(status);

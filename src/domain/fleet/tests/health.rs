@@ -122,6 +122,75 @@ fn a_listed_instance_follows_its_probe_and_is_removed_with_its_entry() {
     assert_has(fleet.view(), json!({"instances": []}));
 }
 
+/// Reports the same result, with the further fields in `result`, in three ticks.
+fn probe_with(fleet: &mut TestFleet, subject: Value, mut result: Value) {
+    result["subject"] = subject;
+    for _ in 0..3 {
+        fleet.run(500);
+        result["at"] = json!(fleet.now);
+        fleet.apply(fleet.now, [Event::Probe(serde_json::from_value(result.clone()).unwrap())]);
+    }
+    fleet.run(500);
+}
+
+#[test]
+fn a_listed_instance_that_is_down_still_reports_the_components_of_its_page() {
+    let mut fleet = TestFleet::new(LISTED);
+    for status in ["down", "up"] {
+        let page = json!({"status": status, "components": {"db": status}});
+        probe_with(&mut fleet, health_probe_subject(), page);
+        assert_has(fleet.view(), json!({"status": status, "dependencies": {"db": status}}));
+    }
+}
+
+#[test]
+fn a_page_that_warns_makes_its_instance_and_service_degraded_but_ready() {
+    for has_client in [false, true] {
+        let mut fleet = TestFleet::new(LISTED);
+        if has_client {
+            fleet.start_instance("one");
+        }
+        for (probed, status) in [("overloaded", "degraded"), ("up", "up")] {
+            probe_with(&mut fleet, health_probe_subject(), json!({"status": probed}));
+            let instances = json!([{"status": status}]);
+            assert_has(
+                fleet.view(),
+                json!({"status": status, "ready": true, "instances": instances}),
+            );
+            assert_eq!(fleet.statuses("instance").last(), Some(&status));
+        }
+    }
+}
+
+#[test]
+fn a_rule_reads_the_components_of_a_probed_dependency() {
+    let mut fleet = TestFleet::orders(
+        r#"
+        [[dependency]]
+        name = "gateway"
+        http = "http://127.0.0.1:81/health"
+        [[rule]]
+        name = "db-down"
+        service = "*"
+        when = 'dependencies["gateway/db"].status == "down"'
+        action = "pause"
+        "#,
+    );
+    for (status, paused) in [("up", false), ("down", true)] {
+        let page = json!({"status": "up", "components": {"db": status}});
+        probe_with(&mut fleet, json!({"dependency": "gateway"}), page);
+        assert_has(fleet.view(), json!({"paused": paused}));
+    }
+}
+
+#[test]
+fn an_instance_shows_why_its_metrics_url_gives_no_gauges() {
+    let mut fleet = TestFleet::new(&LISTED.replace("health_url", "metrics_url"));
+    let subject = json!({"metrics": {"service": "orders", "instance": "one"}});
+    probe_with(&mut fleet, subject, json!({"status": "down", "detail": "HTTP 404"}));
+    assert_has(&fleet.view()["instances"][0], json!({"metricsProblem": "HTTP 404"}));
+}
+
 #[test]
 fn a_listed_instance_is_unknown_again_once_nothing_probes_it() {
     let mut fleet = TestFleet::new(LISTED);

@@ -1,6 +1,7 @@
 //! Tests of the probes against real servers, all on loopback.
 
 mod allow;
+mod pages;
 mod schedule;
 mod server;
 mod systems;

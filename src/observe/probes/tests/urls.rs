@@ -4,10 +4,13 @@
 //! instance `a`. `assert_is` checks the status and a part of the detail, and that the detail does
 //! not contain the password `hunter2`.
 
+use std::io::Write;
 use std::time::Duration;
 
 use axum::Router;
 use axum::body::Body;
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use futures_util::{StreamExt, stream};
 use serde_json::json;
 
@@ -15,6 +18,7 @@ use super::server::Server;
 use super::*;
 use crate::events::DependencyStatus::{Down, Overloaded, Unknown, Up};
 use crate::events::limits;
+use crate::observe::probes::health::MAX_BODY_BYTES;
 use weir_testkit::process::free_port;
 
 fn health_of(code: u16, body: &str) -> ProbeResult {
@@ -62,7 +66,7 @@ fn nested_components_are_flattened_to_their_paths() {
     assert_is(&result, Down, "reports down: db, db/main");
     assert_eq!(
         json!(result.components),
-        json!({"db": "down", "db/main": "down", "db/replica": "up", "mail": "unknown"})
+        json!({"db": "down", "db/main": "down", "db/replica": "up", "mail": "overloaded"})
     );
 }
 
@@ -85,6 +89,30 @@ fn a_body_is_not_read_past_its_limit() {
         let result = probe_once("gauges = ['threads']", metrics(&server.url()));
         assert_is(&result, Unknown, cause);
         assert!(result.gauges.is_empty());
+    }
+}
+
+#[test]
+fn a_gzipped_page_is_inflated_up_to_the_limit() {
+    for (padding, status, cause) in [(0, Down, "reports down"), (MAX_BODY_BYTES, Up, "")] {
+        let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
+        write!(gzip, r#"{{"status":"DOWN"}}{}"#, " ".repeat(padding)).unwrap();
+        let answer = ([("content-encoding", "gzip")], gzip.finish().unwrap());
+        let server = Server::with(Router::new().fallback(answer));
+        assert_is(&probe_once("", health("a", &server.url())), status, cause);
+    }
+}
+
+#[test]
+fn a_metrics_url_that_gives_no_prometheus_text_says_why() {
+    for (code, body, status, cause) in [
+        (404, "", Down, "HTTP 404"),
+        (302, "", Down, "redirects are not followed"),
+        (200, "\u{feff} {\"names\":[\"threads\"]}", Unknown, "the page is JSON"),
+        (200, "<!doctype html>", Unknown, "the page is HTML"),
+    ] {
+        let server = Server::answering(code, body);
+        assert_is(&probe_once("gauges = ['threads']", metrics(&server.url())), status, cause);
     }
 }
 

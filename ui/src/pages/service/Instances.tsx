@@ -76,6 +76,7 @@ function Reports({ of }: { of: Instance }) {
           {probe.detail && `: ${probe.detail}`}
         </div>
       )}
+      {of.metricsProblem && <div>Its metrics URL gives no gauges: {of.metricsProblem}</div>}
       {queues.map(({ name, paused, consumers }) => (
         <div key={name}>
           <bdi>{name}</bdi>:{" "}

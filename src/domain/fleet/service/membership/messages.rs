@@ -107,11 +107,12 @@ fn state_after(
     heartbeat: &Heartbeat,
     before: Option<&InstanceRecord>,
 ) -> (InstanceState, &'static str) {
+    let probed = before.filter(|record| record.details.health_url.is_some());
     let state = InstanceState {
         status: Some(heartbeat.status),
         reports_ready: heartbeat.ready.unwrap_or(true),
-        probe_fails: before
-            .is_some_and(|record| record.state.probe_fails && record.details.health_url.is_some()),
+        probe_fails: probed.is_some_and(|record| record.state.probe_fails),
+        probe_warns: probed.is_some_and(|record| record.state.probe_warns),
         has_client: true,
         timed_out: false,
     };

@@ -131,6 +131,17 @@ impl Membership {
         self.live_by_id().filter(|(_, instance)| instance.is_controllable())
     }
 
+    /// Returns the instances that can tell how the service's dependencies are. Beside the live
+    /// ones, these are those without a client whose health page lists components: such an instance
+    /// is down just when its page says that a dependency is.
+    pub fn reporters(&self, now: Millis) -> impl Iterator<Item = (&InstanceId, &Instance)> + Clone {
+        self.instances.iter().filter(move |(_, instance)| {
+            self.is_believed_live(instance)
+                || (!instance.record.state.has_client
+                    && instance.dependencies(now).next().is_some())
+        })
+    }
+
     /// Returns those of the live `candidates` that get a share, a vote on the status of
     /// dependencies, or retries of dead letters.
     ///
@@ -159,7 +170,10 @@ impl Membership {
     /// instance's health and metrics URLs, which a restore loses. Like heartbeats, those results
     /// carry the status of the instance's dependencies, and its gauges (numbers that rules read).
     pub fn has_all_heartbeats_and_probes(&self) -> bool {
-        self.has_all_heartbeats() && !self.live().any(Instance::awaits_probe)
+        // An instance without a client is probed, and may report dependencies, while it is down.
+        let is_probed = |it: &&Instance| self.is_believed_live(it) || !it.record.state.has_client;
+        self.has_all_heartbeats()
+            && !self.instances.values().filter(is_probed).any(Instance::awaits_probe)
     }
 
     /// Returns how many consumers the live instances report for one queue, or for all.

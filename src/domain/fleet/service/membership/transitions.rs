@@ -101,8 +101,9 @@ impl Membership {
         }
         let (before, after) = (known.unwrap_or_default(), next.unwrap_or_default());
         let has_new_status = before.status != after.status;
-        let is_published =
-            next.is_none() || has_new_status || before.is_ready() != after.is_ready();
+        let is_published = next.is_none()
+            || before.health_status() != after.health_status()
+            || before.is_ready() != after.is_ready();
 
         let is_fast_loop = self.crash_loop.is_fast();
         let instance = self.instances.entry(id.clone()).or_insert_with(|| {
