@@ -208,7 +208,10 @@ impl<'a> Signals<'a> {
             })?;
         let avg = sum / count;
         // A heartbeat or a scrape of a metrics URL that is still missing could change the figures.
-        membership.has_all_heartbeats_and_probes().then_some(Gauge { sum, avg, min, max })
+        // Metrics URLs are called only for the series in `probes.gauges`.
+        let is_scraped = self.context.settings.probes.gauges.iter().any(|it| it.as_str() == name);
+        let awaits_scrape = is_scraped && membership.live().any(|it| it.awaits_scrape());
+        (membership.has_all_heartbeats() && !awaits_scrape).then_some(Gauge { sum, avg, min, max })
     }
 
     /// Returns the status of a dependency: the worse of what the service's instances report and

@@ -290,15 +290,19 @@ impl Instance {
         self.is_controllable() && is_missing
     }
 
-    /// Returns whether a restore has lost probe results that have not come again.
+    /// Returns whether a restore has lost the result of the health probe, and none has come since.
     pub fn awaits_probe(&self) -> bool {
-        let (details, probes) = (&self.record.details, self.probes.as_deref());
-        let lacks_result = |url: &Option<String>, state: Option<&ProbeState>| {
-            url.is_some() && !state.is_some_and(ProbeState::has_result)
-        };
-        self.is_restored
-            && (lacks_result(&details.health_url, probes.map(|probes| &probes.health))
-                || lacks_result(&details.metrics_url, probes.map(|probes| &probes.metrics)))
+        self.lacks_result(&self.record.details.health_url, self.health_probe())
+    }
+
+    /// Returns the same for the metrics URL.
+    pub fn awaits_scrape(&self) -> bool {
+        let state = self.probes.as_ref().map(|probes| &probes.metrics);
+        self.lacks_result(&self.record.details.metrics_url, state)
+    }
+
+    fn lacks_result(&self, url: &Option<String>, state: Option<&ProbeState>) -> bool {
+        self.is_restored && url.is_some() && !state.is_some_and(ProbeState::has_result)
     }
 
     /// Returns why the last call of the metrics URL gave no gauges, if it failed.

@@ -61,7 +61,8 @@ fn a_reported_dependency_is_published_again_only_if_it_changed_meanwhile() {
 
 #[test]
 fn a_gauge_has_no_data_until_every_restored_instance_is_heard_and_scraped() {
-    let mut fleet = TestFleet::orders(&alert_rule("gauges.errors.sum > 5"));
+    let rule = alert_rule("gauges.errors.sum > 5");
+    let mut fleet = TestFleet::orders(&format!("{rule}\n[probes]\ngauges = ['errors']"));
     fleet.set_errors(0);
     fleet.register(json!({"instance": "two", "metricsUrl": "http://127.0.0.1:81/metrics"}));
     let scrape = |fleet: &mut TestFleet, errors: u32| {
@@ -78,6 +79,16 @@ fn a_gauge_has_no_data_until_every_restored_instance_is_heard_and_scraped() {
     assert_eq!(alerts(&fleet), (1, 0));
     scrape(&mut fleet, 0);
     assert_eq!(alerts(&fleet), (1, 1));
+}
+
+#[test]
+fn a_restore_does_not_wait_for_a_metrics_url_that_is_never_called() {
+    let mut fleet = TestFleet::orders(&alert_rule("gauges.errors.sum > 5"));
+    fleet.register(json!({"instance": "two", "metricsUrl": "http://127.0.0.1:81/metrics"}));
+    fleet.take_over(0);
+    fleet.set_errors(9);
+    fleet.run(5_000);
+    assert_eq!(alerts(&fleet), (1, 0));
 }
 
 #[test]

@@ -166,9 +166,9 @@ impl Membership {
         !self.live().any(Instance::awaits_heartbeat)
     }
 
-    /// Returns whether this node has every heartbeat, and also the results of probing each live
-    /// instance's health and metrics URLs, which a restore loses. Like heartbeats, those results
-    /// carry the status of the instance's dependencies, and its gauges (numbers that rules read).
+    /// Returns whether this node has every heartbeat, and also the results of probing the
+    /// instances' health URLs, which a restore loses. Like heartbeats, those results carry the
+    /// status of an instance's dependencies.
     pub fn has_all_heartbeats_and_probes(&self) -> bool {
         // An instance without a client is probed, and may report dependencies, while it is down.
         let is_probed = |it: &&Instance| self.is_believed_live(it) || !it.record.state.has_client;
