@@ -22,7 +22,7 @@ test-platforms:
 	dev/with-stack cargo test --locked --all-features --test platforms -- $(ARGS)
 	$(if $(ARGS),,"$$(dev/setup python)/bin/pytest" -m platform --numprocesses 0 sdk/python/tests)
 	$(if $(ARGS),,$(MAKE) drivers && dev/with-stack "$$(dev/setup python)/bin/pytest" -m platform --numprocesses 0 -s tests/conformance)
-	$(if $(ARGS),,WEIR_CLIENTS=forward dev/with-stack "$$(dev/setup python)/bin/pytest" tests/conformance)
+	$(if $(ARGS),,WEIR_CLIENTS=forward,python-asyncio dev/with-stack "$$(dev/setup python)/bin/pytest" tests/conformance)
 
 test-isolation:
 	dev/setup test

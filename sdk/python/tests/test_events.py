@@ -8,7 +8,6 @@ record pauses and scales queues, and a share is one instance's number of consume
 import json
 import re
 from decimal import Decimal
-from types import SimpleNamespace
 from uuid import UUID
 
 import pytest
@@ -16,7 +15,6 @@ from confluent_kafka import Message
 
 from rig import ROOT, cases
 from weir import Failure, Invalid, Letter, Metric, Record, Request, Timer
-from weir._consumer import _handle
 from weir._control import read_control
 from weir._failure import failure_of, write_failure
 from weir._metrics import write_metric
@@ -198,13 +196,3 @@ def test_a_timer_reports_once_and_not_if_its_block_raises():
 
 def test_an_error_loses_the_login_of_a_url_that_it_quotes():
     assert Failure("GET https://me:secret@gw/pay?to=a@b").error == "GET https://gw/pay?to=a@b"
-
-
-def test_a_handler_that_only_wraps_an_async_one_has_not_handled_its_record():
-    async def handle(message):
-        pass
-
-    # `member` stands for a consumer that has not been told to stop.
-    batch, member = [Message(value=b"x")], SimpleNamespace(halt=False)
-    done, failure = _handle(batch, lambda message: handle(message), member)
-    assert (done, type(failure)) == (0, TypeError)

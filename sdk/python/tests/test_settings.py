@@ -1,7 +1,6 @@
 """Tests how the Python client validates its settings, and what it derives from them."""
 
 import re
-from functools import partial
 
 import pytest
 
@@ -14,17 +13,17 @@ def ignore(_):
     pass
 
 
-async def coroutine(_):
-    pass
+async def async_generator(_):
+    yield
 
 
 def generator(_):
     yield
 
 
-class AsyncCallable:
-    async def __call__(self, _):
-        pass
+class GeneratingCallable:
+    def __call__(self, _):
+        yield
 
 
 def queue(**changes):
@@ -50,16 +49,16 @@ def queue(**changes):
         ({"version": 1.4}, "version: expected text"),
         ({"labels": ["team=a"]}, "labels: expected a dict"),
         ({"labels": {"team": ["a"]}}, "labels: expected text"),
-        ({"on_retry": coroutine}, "on_retry: it runs on a thread"),
+        ({"on_retry": generator}, "on_retry: it cannot be a generator"),
         ({"queues": [queue(topics="orders")]}, "queue 'work': topics: expected a list"),
         ({"queues": [queue(topics=[])]}, "it has no topic"),
         ({"queues": [queue(group="")]}, "group: '' is no group id"),
         ({"queues": [queue(consumers=1_001)]}, "consumers: 1001"),
         ({"queues": [queue(retry_backoff=(5, 1))]}, "retry_backoff: 1"),
         ({"queues": [queue(dead_letter_after=0)]}, "dead_letter_after: 0"),
-        ({"queues": [queue(handler=partial(coroutine))]}, "cannot be async"),
-        ({"queues": [queue(handler=AsyncCallable())]}, "cannot be async"),
-        ({"queues": [queue(handler=generator)]}, "or a generator"),
+        ({"queues": [queue(handler=async_generator)]}, "cannot be a generator"),
+        ({"queues": [queue(handler=GeneratingCallable())]}, "cannot be a generator"),
+        ({"queues": [queue(handler=generator)]}, "cannot be a generator"),
         ({"queues": [queue(), queue(name=" work")]}, "'work' is listed twice"),
         # `on_outcome` adds a queue of that name.
         ({"queues": [queue(name="outcomes")], "on_outcome": ignore}, "'outcomes' is listed twice"),

@@ -1,9 +1,11 @@
 """The Python client's driver for the conformance suite.
 
 A driver is a small service that reads commands on stdin, and prints what happens on stdout.
-docs/reference/conformance.md defines both, and the constants that the tests expect.
+docs/reference/conformance.md defines both, and the constants that the tests expect. With the
+argument `asyncio`, its handlers are coroutines, and the client runs on its event loop.
 """
 
+import asyncio
 import base64
 import json
 import logging
@@ -20,6 +22,7 @@ from confluent_kafka import Consumer
 import weir
 
 TOPIC = os.environ["DRIVER_TOPIC"]
+IS_ASYNC = "asyncio" in sys.argv[1:]
 printing = threading.Lock()
 # This event is set while the queue's handler succeeds on a poison record, which is one whose value
 # starts with the byte 0xFF. The command `mend` sets and clears it.
@@ -33,7 +36,9 @@ def emit(event, **fields):
 
 def commands():
     emit("started")
-    return map(json.loads, sys.stdin)
+    # Python cannot exit while a daemon thread is reading `sys.stdin` itself.
+    with open(os.dup(0), encoding="utf-8") as lines:
+        yield from map(json.loads, lines)
 
 
 def handle_poison(value):
@@ -43,14 +48,33 @@ def handle_poison(value):
     emit("cured", value=base64.b64encode(value).decode())
 
 
-def work(message):
+def sleeps(message):
+    """Handles a record, and yields the seconds for which the caller is to sleep meanwhile."""
     if message.value().startswith(b"\xff"):
         handle_poison(message.value())
         return
     job = json.loads(message.value())
     emit("begin", id=job["id"])
-    time.sleep(job["sleepMs"] / 1_000)
+    yield job["sleepMs"] / 1_000
     emit("end", id=job["id"])
+
+
+def work(message):
+    for seconds in sleeps(message):
+        time.sleep(seconds)
+
+
+async def work_async(message):
+    for seconds in sleeps(message):
+        await asyncio.sleep(seconds)
+
+
+def as_coroutine(handler):
+    async def handle(argument):
+        await asyncio.sleep(0)
+        handler(argument)
+
+    return handle
 
 
 def on_retry(retry):
@@ -65,7 +89,7 @@ def on_outcome(outcome):
     emit("outcome", id=outcome.id, outcome=outcome.outcome, correlationId=outcome.correlation_id)
 
 
-def hand_over(client, command):
+def hand_over(send, command):
     # Sends Weir a dead letter for a failed HTTP call or Kafka record. The verdict says what becomes
     # of it: "retry", "park" (kept for an operator) or "return" (not retried).
     id = command["id"]
@@ -90,18 +114,18 @@ def hand_over(client, command):
         record = weir.Record(topic="elsewhere", partition=2, offset=7, **content)
         letter = replace(letter, record=record)
     try:
-        emit("handed", id=id, verdict=client.send(letter))
+        emit("handed", id=id, verdict=send(letter))
     except (weir.Unconfirmed, weir.Invalid) as error:
         emit("handed", id=id, verdict="error", error=str(error))
 
 
-def serve():
+def declare(work, on_retry, on_outcome):
     timing = {
         "max.poll.interval.ms": 6_000,
         "session.timeout.ms": 6_000,
         "heartbeat.interval.ms": 500,
     }
-    service = weir.Service(
+    return weir.Service(
         os.environ["DRIVER_SERVICE"],
         instance=os.environ["DRIVER_INSTANCE"],
         version="1.2.3",
@@ -113,24 +137,48 @@ def serve():
         on_retry=on_retry,
         on_outcome=on_outcome,
     )
-    with weir.Client(service) as client:
-        client.set_dependency("db", "up")
-        for command in commands():
-            if command["do"] == "metrics":
-                for _ in range(command["count"]):
-                    with client.timer(command["eventType"], correlation_id="c-9") as timer:
-                        timer.step("first")
-                        timer.step("second")
-                emit("reported", dropped=client.dropped_metrics)
-            elif command["do"] == "health":
-                client.set_dependency("db", command["db"])
-                client.set_ready(command["ready"])
-                emit("health")
-            elif command["do"] == "mend":
-                handles_poison.set() if command["mended"] else handles_poison.clear()
-                emit("mend")
-            else:
-                hand_over(client, command)
+
+
+def run_commands(client, send):
+    client.set_dependency("db", "up")
+    for command in commands():
+        if command["do"] == "metrics":
+            for _ in range(command["count"]):
+                with client.timer(command["eventType"], correlation_id="c-9") as timer:
+                    timer.step("first")
+                    timer.step("second")
+            emit("reported", dropped=client.dropped_metrics)
+        elif command["do"] == "health":
+            client.set_dependency("db", command["db"])
+            client.set_ready(command["ready"])
+            emit("health")
+        elif command["do"] == "mend":
+            handles_poison.set() if command["mended"] else handles_poison.clear()
+            emit("mend")
+        else:
+            hand_over(send, command)
+
+
+def serve():
+    with weir.Client(declare(work, on_retry, on_outcome)) as client:
+        run_commands(client, client.send)
+
+
+async def serve_async():
+    loop, main = asyncio.get_running_loop(), asyncio.current_task()
+
+    def send(letter):
+        return asyncio.run_coroutine_threadsafe(client.send_async(letter), loop).result()
+
+    def read_stdin():
+        run_commands(client, send)
+        loop.call_soon_threadsafe(main.cancel)
+
+    loop.add_signal_handler(signal.SIGTERM, main.cancel)
+    service = declare(work_async, as_coroutine(on_retry), as_coroutine(on_outcome))
+    async with weir.Client(service) as client:
+        threading.Thread(target=read_stdin, daemon=True).start()
+        await asyncio.Event().wait()
 
 
 class Totals:
@@ -156,7 +204,10 @@ class Totals:
 
 
 def with_client(service, totals):
-    queue = weir.Queue("work", [TOPIC], totals.add)
+    async def add(message):
+        totals.add(message)
+
+    queue = weir.Queue("work", [TOPIC], add if IS_ASYNC else totals.add)
     with weir.Client(weir.Service(service, queues=[queue], heartbeat_interval=1)):
         totals.done.wait()
 
@@ -194,5 +245,8 @@ def bench():
 if __name__ == "__main__":
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(threadName)s %(message)s")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt):
-        bench() if os.environ["DRIVER_MODE"] == "bench" else serve()
+    with suppress(KeyboardInterrupt, asyncio.CancelledError):
+        if os.environ["DRIVER_MODE"] == "bench":
+            bench()
+        else:
+            asyncio.run(serve_async()) if IS_ASYNC else serve()

@@ -6,7 +6,7 @@ Each check raises `Invalid`, with a message that starts with the name in its arg
 
 import json
 import re
-from collections.abc import Coroutine, Generator, Mapping, Sized
+from collections.abc import Mapping, Sized
 from typing import Any, TypeVar
 
 # The largest name, group id, free text (such as an error) and dead letter, in bytes.
@@ -147,12 +147,3 @@ def required(event: Json, field: str, kind: type[T]) -> T:
 
 def optional(event: Json, field: str, kind: type[T]) -> T | None:
     return None if event.get(field) is None else required(event, field, kind)
-
-
-def reject_unawaited(result: object) -> None:
-    """Raises if a handler returned a coroutine or a generator. A plain function that wraps an async
-    one would otherwise count as a success without having done its work.
-    """
-    if isinstance(result, (Coroutine, Generator)):
-        result.close()
-        raise TypeError("the handler returned a coroutine or a generator, and did none of its work")

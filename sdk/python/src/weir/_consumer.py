@@ -12,15 +12,15 @@ each token. After the throttle it keeps doing so, without tokens, until the buff
 """
 
 import time
-from collections.abc import Callable
 from concurrent import futures
 from contextlib import nullcontext
-from operator import length_hint
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message
 
 from ._assignment import Assignment, PendingRecords
-from ._checks import Invalid, reject_unawaited
+from ._batch import BatchHandler
+from ._checks import Invalid
+from ._event_loop import HandlerLoop, Interrupted
 from ._event_producer import EventProducer
 from ._failure import failure_of
 from ._kafka import queue_config
@@ -48,10 +48,15 @@ _RESTART_DELAY = 1.0
 
 
 def consume(
-    service: Service, reconciler: Reconciler, events: EventProducer, member: ConsumerHandle
+    service: Service,
+    reconciler: Reconciler,
+    events: EventProducer,
+    loop: HandlerLoop,
+    member: ConsumerHandle,
 ) -> None:
     """Consumes until the consumer is told to leave, and recreates it after a fatal error."""
     problems = ProblemLog(f"run a consumer of {member.pool.queue.name}")
+    handler = BatchHandler(member.pool.queue.handler, member, loop)
     while not member.leaving:
         try:
             config = queue_config(service, member.pool.queue, member.number)
@@ -60,7 +65,7 @@ def consume(
                 reconciler.set_creating(member, False)
                 if member.leaving:
                     break
-                _PollLoop(reconciler, events, member, kafka).run()
+                _PollLoop(reconciler, events, member, handler, kafka).run()
                 if config.get("group.protocol") != "consumer" and "group.instance.id" not in config:
                     _leave_group(kafka)
         except Exception as error:
@@ -83,37 +88,21 @@ def _leave_group(kafka: Consumer) -> None:
         kafka.poll(0.01)
 
 
-def _handle(
-    batch: list[Message], handler: Callable[[Message], object], member: ConsumerHandle
-) -> tuple[int, BaseException | None]:
-    """Runs the handler on a batch. Returns how many records succeeded, and the next one's error.
-
-    This loop is all the per-record work, so it avoids even a counter.
-    """
-    rest, failure = iter(batch), None
-    try:
-        for message in rest:
-            if member.halt or message.error() is not None:
-                break
-            if (result := handler(message)) is not None:
-                reject_unawaited(result)
-        else:
-            return len(batch), None
-    except BaseException as error:
-        failure = error
-    # The iterator knows how many records are left. The one that ended the loop did not succeed.
-    return len(batch) - length_hint(rest) - 1, failure
-
-
 class _PollLoop:
     """The state of the poll loop for one librdkafka consumer."""
 
     def __init__(
-        self, reconciler: Reconciler, events: EventProducer, member: ConsumerHandle, kafka: Consumer
+        self,
+        reconciler: Reconciler,
+        events: EventProducer,
+        member: ConsumerHandle,
+        handler: BatchHandler,
+        kafka: Consumer,
     ) -> None:
         self._reconciler = reconciler
         self._events = events
         self._member = member
+        self._handler = handler
         self._queue = member.pool.queue
         # Weir's retries take turns with the only consumer that a queue is declared with.
         self._takes_turns = member.number == 0 and self._queue.consumers <= 1
@@ -226,7 +215,7 @@ class _PollLoop:
             done, error = 0, None
             with self._member.pool.turn if self._takes_turns else nullcontext():
                 if self._reconciler.begin_batch(self._member, has_token):
-                    done, error = _handle(batch, self._queue.handler, self._member)
+                    done, error = self._handler.run(batch)
                     took = self._reconciler.end_batch(self._member, done, error is not None)
                     self._resize_batch(done, took)
             if done == len(batch):
@@ -266,7 +255,8 @@ class _PollLoop:
             *(queue.name, position, pending.failures, failure),
             exc_info=error if pending.failures == 1 else None,
         )
-        if queue.dead_letter_after is None or pending.failures < queue.dead_letter_after:
+        has_tries = queue.dead_letter_after is None or pending.failures < queue.dead_letter_after
+        if has_tries or isinstance(error, Interrupted):
             self._defer(pending, backoff(queue, pending.failures))
             return
         id, record = record_id(message, queue.group or ""), Record.of(message, queue.group)

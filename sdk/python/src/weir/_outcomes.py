@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from confluent_kafka import Message
 
-from ._checks import Invalid, decode, optional, reject_unawaited, required
+from ._checks import Invalid, decode, optional, required
 from ._problems import log
 
 
@@ -50,18 +50,19 @@ def read_outcome(value: bytes, service: str) -> Outcome | None:
     )
 
 
-def outcome_reader(service: str, handler: Callable[[Outcome], object]) -> Callable[[Message], None]:
+def outcome_reader(
+    service: str, handler: Callable[[Outcome], object]
+) -> Callable[[Message], object]:
     """Wraps `handler` as a queue's handler, which skips all but the outcomes of this service."""
 
-    def handle(message: Message) -> None:
+    def handle(message: Message) -> object:
         value = message.value()
         try:
             outcome = None if value is None else read_outcome(value, service)
         except Invalid as invalid:
             log.warning("skipped a garbled outcome at offset %s: %s", message.offset(), invalid)
-            return
-        if outcome is not None:
-            # A handler that returns a coroutine or a generator has done no work, so this raises.
-            reject_unawaited(handler(outcome))
+            return None
+        # The result may be a coroutine, which the consumer awaits.
+        return None if outcome is None else handler(outcome)
 
     return handle

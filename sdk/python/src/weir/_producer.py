@@ -4,6 +4,7 @@ confluent-kafka's constructor waits for the first token of `oauth_cb`, and its d
 of `oauth_cb` that is under way. So neither may run on a thread of the application.
 """
 
+import asyncio
 import threading
 import time
 from collections import deque
@@ -119,6 +120,8 @@ class RecreatingProducer:
     def send(self, topic: str, key: str, value: bytes) -> Delivery:
         """Queues a record without waiting or raising. The delivery may fail with `Unconfirmed`."""
         delivery = Delivery()
+        # A running future cannot be cancelled, so it takes the report even if nobody waits for it.
+        delivery.set_running_or_notify_cancel()
 
         def report(error: object, _: object = None) -> None:
             if error is None:
@@ -201,8 +204,19 @@ def _purge(producer: Producer) -> None:
     producer.flush(1)
 
 
+def _unanswered(timeout: float) -> Unconfirmed:
+    return Unconfirmed(f"Kafka has not answered in {timeout:g} s")
+
+
 def await_delivery(delivery: Delivery, timeout: float) -> None:
     try:
         delivery.result(timeout)
     except futures.TimeoutError:
-        raise Unconfirmed(f"Kafka has not answered in {timeout:g} s") from None
+        raise _unanswered(timeout) from None
+
+
+async def await_delivery_async(delivery: Delivery, timeout: float) -> None:
+    try:
+        await asyncio.wait_for(asyncio.wrap_future(delivery), timeout)
+    except asyncio.TimeoutError:
+        raise _unanswered(timeout) from None

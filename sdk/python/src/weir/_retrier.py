@@ -10,7 +10,8 @@ from contextlib import ExitStack
 
 from confluent_kafka import Message
 
-from ._checks import Invalid, reject_unawaited, typed
+from ._checks import Invalid, typed
+from ._event_loop import HandlerLoop
 from ._event_producer import DELIVERY_TIMEOUT, EventProducer
 from ._failure import Failure, failure_of
 from ._kafka import IDLE_POLL_TIMEOUT
@@ -31,11 +32,17 @@ _TOO_LATE = "came to it after its deadline: it is busy, or its clock is ahead"
 
 class Retrier:
     def __init__(
-        self, service: Service, reconciler: Reconciler, events: EventProducer, done: threading.Event
+        self,
+        service: Service,
+        reconciler: Reconciler,
+        events: EventProducer,
+        loop: HandlerLoop,
+        done: threading.Event,
     ) -> None:
         self._service = service
         self._reconciler = reconciler
         self._events = events
+        self._loop = loop
         self._done = done
         # Weir keys each retry command as `SERVICE/retry/ID`.
         self._key_prefix = f"{service.name}/retry/".encode()
@@ -118,14 +125,14 @@ class Retrier:
                 if not pool.turn.take(command.deadline):
                     raise self._refusal("NotStarted", _TOO_LATE)
                 stack.callback(pool.turn.end)
-            # `running_retry` refuses the attempt during a pause. `reject_unawaited` fails it if the
-            # handler returns a coroutine or a generator, whose work has not been done.
+            # `running_retry` refuses the attempt during a pause. `finish` waits for the coroutine
+            # of an `async` handler.
             stack.enter_context(self._reconciler.running_retry(owner, letter.queue))
             if pool is not None and letter.record is not None:
-                reject_unawaited(pool.queue.handler(letter.record.message()))
+                self._loop.finish(pool.queue.handler(letter.record.message()))
             elif self._service.on_retry is not None:
                 retry = Retry(command.id, command.attempt, command.deadline, letter)
-                reject_unawaited(self._service.on_retry(retry))
+                self._loop.finish(self._service.on_retry(retry))
             else:
                 why = "has no handler for this letter: give its Service one as on_retry"
                 raise self._refusal("NoRetryHandler", why)

@@ -22,7 +22,8 @@ class Queue:
 
     Each record goes to `handler` at least once, in the order of its partition. One whose handler
     raises is tried again until it succeeds, or until it has failed `dead_letter_after` times and is
-    handed to Weir as a dead letter.
+    handed to Weir as a dead letter. A plain handler runs on its consumer's thread, and an `async`
+    one on the event loop that started the client.
     """
 
     name: str

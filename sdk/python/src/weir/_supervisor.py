@@ -10,6 +10,7 @@ from ._backlog import BacklogMeter
 from ._command_reader import CommandReader
 from ._consumer import consume
 from ._control_follower import ControlFollower
+from ._event_loop import HandlerLoop
 from ._event_producer import EventProducer
 from ._kafka import check_settings, queue_config
 from ._problems import log
@@ -38,9 +39,12 @@ class Supervisor:
         # instance that it has heard of.
         self._may_register = threading.Event()
         self.events = EventProducer(service)
+        self.handler_loop = HandlerLoop(self.stopping)
         self.reconciler = Reconciler(service, self._spawn_consumer)
         self.reporter = Reporter(service, self.reconciler)
-        self._retrier = Retrier(service, self.reconciler, self.events, self._done)
+        self._retrier = Retrier(
+            service, self.reconciler, self.events, self.handler_loop, self._done
+        )
 
     def start(self) -> threading.Thread:
         """Starts all threads, and returns the one that ends when the shutdown is complete."""
@@ -70,11 +74,13 @@ class Supervisor:
 
     def _spawn_consumer(self, member: ConsumerHandle) -> None:
         name = f"{member.pool.queue.name}-{member.number}"
-        spawn(name, partial(consume, self._service, self.reconciler, self.events, member))
+        shared = (self._service, self.reconciler, self.events, self.handler_loop)
+        spawn(name, partial(consume, *shared, member))
 
     def _run(self, reporter_thread: Worker, readers: list[Worker]) -> None:
         self._serve()
         self._drain()
+        self.handler_loop.close()
         self._done.set()
         self._may_register.set()
         self.reconciler.heartbeat_due.set()

@@ -95,12 +95,9 @@ def _check_handler(field: str, handler: object) -> None:
     if not callable(handler):
         raise Invalid(f"{field}: expected a function, not {type(handler).__name__}")
     # Calling such a function does none of its work, but would count as a success.
-    lazy = (inspect.iscoroutinefunction, inspect.isasyncgenfunction, inspect.isgeneratorfunction)
+    lazy = (inspect.isasyncgenfunction, inspect.isgeneratorfunction)
     if any(is_lazy(handler) or is_lazy(type(handler).__call__) for is_lazy in lazy):
-        raise Invalid(
-            f"{field}: it runs on a thread, so it cannot be async or a generator; from a plain "
-            "function, call asyncio.run_coroutine_threadsafe(...).result()"
-        )
+        raise Invalid(f"{field}: it cannot be a generator, since a call would do none of its work")
 
 
 def _pod_url(port: int | None) -> str | None:
