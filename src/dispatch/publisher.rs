@@ -75,6 +75,7 @@ impl Publisher {
         if Topic::is_own(topic, prefix) && !topic.starts_with(&Topic::service_control(prefix, "")) {
             return refuse_own_topic(topic);
         }
+        self.standard.leave_uncompressed(topic);
         self.write(&record, record.headers.len(), COMMAND_TIMEOUT).await
     }
 

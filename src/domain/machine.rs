@@ -113,6 +113,11 @@ pub fn decode<T: DeserializeOwned>(record: &[u8]) -> Result<T, Unreadable> {
     }
 }
 
+/// Returns whether a stored record was written in storage format 1.
+pub fn is_format_1(record: &[u8]) -> bool {
+    record.starts_with(br#"{"v":1,"#)
+}
+
 pub fn to_json<T: Serialize>(value: &T) -> Vec<u8> {
     serde_json::to_vec(value).expect("Weir's own types have text keys and cannot fail to serialize")
 }

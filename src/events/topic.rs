@@ -86,6 +86,11 @@ impl Topic {
         format!("{shared}.{start}-{:08x}", fnv1a(service.as_bytes()))
     }
 
+    /// Returns whether services read the topic. Its records are then never compressed.
+    pub fn is_read_by_clients(self) -> bool {
+        matches!(self, Self::Control | Self::Outcomes)
+    }
+
     /// Returns whether a full name is that of one of Weir's topics, or of a service's control
     /// topic.
     pub(crate) fn is_own(name: &str, prefix: &str) -> bool {

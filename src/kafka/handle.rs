@@ -76,8 +76,11 @@ impl KafkaHandle {
         partition: i32,
         key: &str,
     ) -> KafkaResult<()> {
-        let topic = self.topic(topic);
-        let record = FutureRecord::<_, ()>::to(&topic).partition(partition).key(key);
+        let name = self.topic(topic);
+        if topic.is_read_by_clients() {
+            self.producer.leave_uncompressed(&name);
+        }
+        let record = FutureRecord::<_, ()>::to(&name).partition(partition).key(key);
         self.producer.send(record).await.map(drop)
     }
 

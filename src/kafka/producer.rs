@@ -62,6 +62,16 @@ impl RecreatingProducer {
         report.map_err(|(error, _)| error)
     }
 
+    /// Exempts a topic from compression. Call it before each record for that topic, since the
+    /// producer may have been replaced.
+    #[cfg(feature = "server")]
+    pub fn leave_uncompressed(&self, topic: &str) {
+        // If there is no producer, sending the record reports why.
+        if let Ok(producer) = self.current() {
+            super::admin::leave_uncompressed(producer.client(), topic);
+        }
+    }
+
     /// Returns the cause of the latest fatal error, if there has been one since the last call.
     #[cfg(feature = "server")]
     pub fn take_fatal_error(&self) -> Option<String> {

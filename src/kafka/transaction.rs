@@ -1,5 +1,6 @@
 //! Writes records and commits consumer offsets in one Kafka transaction.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -9,6 +10,7 @@ use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext};
 use rdkafka::{ClientContext, TopicPartitionList};
 
+use super::admin::leave_uncompressed;
 use super::cluster::{Cluster, Logged};
 use super::helper_thread::HelperThread;
 use super::sign_in::{CreateClient, KafkaClient};
@@ -146,11 +148,17 @@ impl TransactionalProducer {
     }
 
     fn enqueue(&self, records: &[Record]) -> KafkaResult<()> {
+        let mut uncompressed = BTreeSet::new();
         for Record { topic, service, partition, key, value, snapshot } in records {
+            let is_new_for_clients =
+                topic.is_read_by_clients() && uncompressed.insert((topic, service));
             let topic = match service {
                 Some(service) => Topic::service_control(&self.prefix, service),
                 None => topic.name(&self.prefix),
             };
+            if is_new_for_clients {
+                leave_uncompressed(self.producer.client(), &topic);
+            }
             let headers = snapshot.map(|number| {
                 let value = number.to_string();
                 OwnedHeaders::new_with_capacity(1)

@@ -113,6 +113,10 @@ fn every_stored_format_is_restored_completely() {
         let mut control = setup.tail("control");
         // `unlisted` is the count for an instance that the control record does not name.
         control.expect(json!({"queues": {"work": {"consumers": 3, "unlisted": 3}}}));
+        // Format 1 compressed its control records, so each is published again.
+        if text.contains(r#"{\"v\":1,"#) {
+            control.expect(json!({"service": "billing", "paused": true, "generation": 3}));
+        }
         setup.send("overrides", json!({"command": "pause", "service": "orders"}));
         control.expect(json!({"service": "orders", "paused": true}));
         for service in ["orders", "billing"] {

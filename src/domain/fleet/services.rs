@@ -112,8 +112,7 @@ impl Services {
         }
         for (name, (record, instances)) in stored {
             let service = Service::restore(name.clone(), record, instances, now);
-            // After a restore, `has_new_queue` means that an old control record needs rewriting.
-            restored.touched.extend(service.has_new_queue().then(|| name.clone()));
+            restored.touched.extend(service.has_outdated_control().then(|| name.clone()));
             let (activity, bytes) = (Activity::restored(&service), service_bytes(&service, now));
             let row =
                 Row { service, activity, bytes, family: restored.totals.families.join(&name) };

@@ -16,7 +16,7 @@ use super::tracked_alert::{AlertId, TrackedAlert};
 use crate::domain::congestion::StoredLimit;
 use crate::domain::lag::StoredStatus;
 use crate::domain::limits::{Limit, Tenant};
-use crate::domain::machine::{Entry, Unreadable, decode};
+use crate::domain::machine::{Entry, Unreadable, decode, is_format_1};
 use crate::domain::settings::Settings;
 use crate::events::{DependencyName, GroupName, InstanceId, RuleName, ServiceName};
 
@@ -58,7 +58,12 @@ impl Snapshot {
             StateKey::Dependencies => self.dependencies = value.map(decode).transpose()?,
             StateKey::Budgets => self.budgets = value.map(decode).transpose()?,
             StateKey::Guards => self.guards = value.map(decode).transpose()?,
-            StateKey::Service(name) => set(&mut self.services, name, value)?,
+            StateKey::Service(name) => {
+                set(&mut self.services, name.clone(), value)?;
+                if let Some(record) = self.services.get_mut(&name) {
+                    record.has_compressed_control = value.is_some_and(is_format_1);
+                }
+            }
             StateKey::Instance(service, id) => set(&mut self.instances, (service, id), value)?,
             StateKey::Group(name) => set(&mut self.groups, name, value)?,
             StateKey::GroupClaims(name) => set(&mut self.group_claims, name, value)?,

@@ -4,6 +4,7 @@
 //! `client.rs` defines [`Admin`] and how it sends requests. Each of `metadata.rs`, `groups.rs`,
 //! `commits.rs`, `topics.rs`, `listing.rs`, `topic_changes.rs` and `rights.rs` adds one family of
 //! requests. rdkafka has no safe wrapper for most of them, so they go through its C bindings.
+//! So does `uncompressed.rs`, which sets a producer's compression for one topic.
 #![allow(unsafe_code)]
 
 mod client;
@@ -18,6 +19,7 @@ mod renewal;
 mod rights;
 mod topic_changes;
 mod topics;
+mod uncompressed;
 
 pub use client::{Admin, is_unanswered};
 pub use commits::Commit;
@@ -30,3 +32,4 @@ pub use renewal::OffsetRenewal;
 pub use rights::{Operation, Rights};
 pub use topic_changes::{NewTopic, Refusal, TopicAdmin, TopicSettings};
 pub use topics::{Edge, Retention, TopicLayout, is_missing};
+pub use uncompressed::leave_uncompressed;

@@ -9,6 +9,9 @@ use serde::Deserialize;
 use crate::events::Topic;
 use crate::kafka::admin::TopicSettings;
 
+pub(super) const COMPRESSION: &str = "compression.type";
+pub(super) const UNCOMPRESSED: &str = "uncompressed";
+
 pub(super) static DEFINITIONS: LazyLock<BTreeMap<Topic, Definition>> = LazyLock::new(|| {
     let files = [
         include_str!("../../../topics/inputs.toml"),
@@ -53,6 +56,12 @@ impl Definition {
             ("retention.ms".into(), vec!["21600000".into()]),
         ]);
         definition
+    }
+
+    /// Returns whether the topic must stay uncompressed, and would not with this `compression.type`.
+    pub fn forbids_codec(&self, value: &str) -> bool {
+        self.tuning.get(COMPRESSION).is_some_and(|values| values[0] == UNCOMPRESSED)
+            && ![UNCOMPRESSED, "producer"].contains(&value)
     }
 
     /// Returns what goes wrong if the topic has `value` for `key`.

@@ -160,6 +160,7 @@ fn prepare(
         // This raises `max.message.bytes` and lowers `max.compaction.lag.ms`, where the topic
         // inherits a worse value from the broker.
         refused.extend(found.apply_limits(admin, is_dry_run));
+        found.stop_compression(admin, is_dry_run);
         problems.extend(problems::partition_problem(name, definition, partition_count(*topic)));
         problems.extend(found.problems());
         settings.insert(name.clone(), found.own);

@@ -1,11 +1,11 @@
-//! Checks the settings of a topic that existed before Weir started, and improves the two limits
+//! Checks the settings of a topic that existed before Weir started, and improves those
 //! that it may only have inherited from the broker.
 
 use std::slice;
 
 use rdkafka::admin::{ConfigResource, ConfigSource};
 
-use super::definitions::Definition;
+use super::definitions::{COMPRESSION, Definition, UNCOMPRESSED};
 use super::options::BROKER_DEFAULT;
 use super::plan::Refused;
 use super::problems::TopicProblem;
@@ -92,6 +92,24 @@ impl<'a> ExistingTopic<'a> {
         refused
     }
 
+    /// Turns off a compression that the topic inherits from the broker, if clients read the topic.
+    pub fn stop_compression(&mut self, admin: &TopicAdmin, is_dry_run: bool) {
+        let is_chosen =
+            self.own.contains_key(COMPRESSION) || self.overrides.contains_key(COMPRESSION);
+        let Some(codec) = self.actual.get_mut(COMPRESSION) else { return };
+        if is_chosen || !self.definition.forbids_codec(codec) {
+            return;
+        }
+        // After a refusal, `problems` reports the setting with the command that changes it.
+        let answer = admin.set_setting(self.name, (COMPRESSION, UNCOMPRESSED), is_dry_run);
+        if matches!(answer, Ok(Ok(()))) {
+            if !is_dry_run {
+                tracing::info!("set {COMPRESSION}={UNCOMPRESSED} on topic {}", self.name);
+            }
+            *codec = UNCOMPRESSED.to_owned();
+        }
+    }
+
     pub fn problems(&self) -> Vec<TopicProblem> {
         let (name, mut problems) = (self.name, Vec::new());
         let mut add = |key: &str, wanted: &str, fault: String, is_fatal: bool| {
@@ -112,6 +130,9 @@ impl<'a> ExistingTopic<'a> {
             if let Some(harm) = self.definition.harm(key, actual) {
                 let wanted = given.unwrap_or(&self.definition.config[key]);
                 add(key, wanted, format!("{key}={actual}, so {}", harm.effect), harm.is_fatal);
+            } else if key == COMPRESSION && self.definition.forbids_codec(actual) {
+                let fault = format!("{key}={actual}, so clients without that codec cannot read it");
+                add(key, UNCOMPRESSED, fault, false);
             } else if let Some(given) = given {
                 if given != BROKER_DEFAULT && !is_same(given, actual) {
                     add(

@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 use serde::Deserialize;
 use toml::Value;
 
-use super::definitions::{DEFINITIONS, partitioned_like};
+use super::definitions::{COMPRESSION, DEFINITIONS, partitioned_like};
 use crate::events::Topic;
 use crate::kafka::admin::TopicSettings;
 
@@ -109,7 +109,11 @@ impl TopicOptions {
     /// Returns the settings that the config file gives a topic.
     pub(super) fn overrides(&self, topic: Topic) -> TopicSettings {
         let own = self.per_topic.get(&topic).into_iter().flat_map(|own| own.0.clone());
-        self.config.0.clone().into_iter().chain(own).collect()
+        let mut shared = self.config.0.clone();
+        if topic.is_read_by_clients() {
+            shared.remove(COMPRESSION);
+        }
+        shared.into_iter().chain(own).collect()
     }
 
     /// Returns the count of partitions for a topic of a new installation.
@@ -138,6 +142,12 @@ impl TopicOptions {
         self.replication.map_or(Ok(()), |count| self.check_replicas(count.get().into()))?;
         for (topic, definition) in DEFINITIONS.iter() {
             let overrides = self.overrides(*topic);
+            if let Some(codec) = overrides.get(COMPRESSION) {
+                ensure!(
+                    codec == BROKER_DEFAULT || !definition.forbids_codec(codec),
+                    "{topic} must be uncompressed: some clients cannot read {COMPRESSION}={codec}"
+                );
+            }
             for (key, needed) in &definition.config {
                 let Some(value) = overrides.get(key) else { continue };
                 ensure!(
@@ -210,6 +220,7 @@ mod tests {
             ("config.metrics.retention.ms = 1", "[topics.per_topic.metrics]"),
             ("per_topic.metrics.partitions = 3", "use topics.partitions"),
             ("config.'a b' = 1", "no topic setting"),
+            ("per_topic.outcomes.compression.type = 'lz4'", "outcomes must be uncompressed"),
             ("config.compression.type = ''", "needs a value"),
         ] {
             let error = parse(text).unwrap_err().to_string();

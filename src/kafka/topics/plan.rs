@@ -208,6 +208,15 @@ mod tests {
     }
 
     #[test]
+    fn a_codec_for_all_topics_spares_those_that_clients_read() {
+        let codec = |topic| {
+            plan(topic, "config.compression.type = 'zstd'").preferred()["compression.type"].clone()
+        };
+        let codecs = [Topic::Control, Topic::Outcomes, Topic::Lag].map(codec);
+        assert_eq!(codecs, ["uncompressed", "uncompressed", "zstd"]);
+    }
+
+    #[test]
     fn an_override_for_one_topic_beats_that_for_all_which_beats_the_definition() {
         let options = "config = { 'retention.ms' = 1, 'segment.ms' = 'default' }\n\
                        per_topic.ticks.retention.ms = 2";

@@ -187,11 +187,15 @@ fn weir_runs_under_the_rules_of_msk_serverless() {
 
     let settings = |topic| cluster.own_settings(&setup.topic(topic)).join(" ");
     assert_eq!(settings("state"), "cleanup.policy=compact max.message.bytes=8388608");
-    assert_eq!(settings("outcomes"), "cleanup.policy=delete retention.ms=2592000000");
+    assert_eq!(
+        settings("outcomes"),
+        "cleanup.policy=delete compression.type=uncompressed retention.ms=2592000000"
+    );
     assert!(settings("control.orders").starts_with("cleanup.policy=compact"));
     assert_eq!(
         settings("control.past-the-limit"),
-        "cleanup.policy=delete max.message.bytes=8388608 retention.ms=21600000"
+        "cleanup.policy=delete compression.type=uncompressed max.message.bytes=8388608 \
+         retention.ms=21600000"
     );
     assert_output(&cluster.doctor(&setup, ""), 0, &["exist, with suitable settings"]);
 }
@@ -209,7 +213,8 @@ fn weir_runs_under_the_rules_of_msk_express_on_topics_that_it_has_printed() {
     for topic in ["control", "control.orders"] {
         let settings = cluster.own_settings(&setup.topic(topic)).join(" ");
         assert!(
-            settings.starts_with("cleanup.policy=compact max.compaction.lag.ms=604800000"),
+            settings.starts_with("cleanup.policy=compact ")
+                && settings.contains("max.compaction.lag.ms=604800000"),
             "{settings}"
         );
     }

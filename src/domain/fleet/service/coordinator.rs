@@ -67,6 +67,9 @@ pub struct Service {
     pub(super) record_changed: bool,
     /// Whether the control record has yet to be checked against the service's queues.
     has_new_queue: bool,
+    /// Whether the control record is in a compressed batch, which some clients cannot read. It is
+    /// then published again, so that compaction can remove that batch.
+    has_compressed_control: bool,
 }
 
 impl Service {
@@ -91,6 +94,7 @@ impl Service {
             dependencies: ReportedDependencies::default(),
             record_changed: true,
             has_new_queue: false,
+            has_compressed_control: false,
         }
     }
 
@@ -128,6 +132,7 @@ impl Service {
             // that it does not list. The check for new queues publishes such a record again, with
             // that number.
             has_new_queue: desired.lacks_unlisted_share(),
+            has_compressed_control: record.has_compressed_control,
             desired,
         };
         let stopped = service.precedence().stopped_queues();
@@ -155,6 +160,7 @@ impl Service {
             scaling: Cow::Borrowed(self.autoscalers.states()),
             queue_statuses: Cow::Borrowed(self.queue_statuses.published()),
             control: self.desired.control().map(Cow::Borrowed),
+            has_compressed_control: self.has_compressed_control,
             pending_commands: Cow::Borrowed(self.confirmations.pending()),
             dependency_statuses: Cow::Borrowed(self.dependencies.published()),
         }
@@ -363,9 +369,9 @@ impl Service {
         self.metadata.remove_queue(queue)
     }
 
-    /// Returns whether `flush` has to check the control record against the service's queues.
-    pub fn has_new_queue(&self) -> bool {
-        self.has_new_queue
+    /// Returns whether a restored service needs a `flush` to bring its control record up to date.
+    pub fn has_outdated_control(&self) -> bool {
+        self.has_new_queue || self.has_compressed_control
     }
 
     /// Ends a batch of inputs: extends the control record to new queues, confirms commands, and
@@ -374,6 +380,11 @@ impl Service {
         if std::mem::take(&mut self.has_new_queue) {
             self.reapply("the queue has appeared", now, effects);
             self.resume_queue_statuses(now, effects);
+        }
+        if std::mem::take(&mut self.has_compressed_control)
+            && let Some(control) = self.desired.control().cloned()
+        {
+            self.publish_quietly(control, now, effects);
         }
         if !self.confirmations.pending().is_empty()
             && self.membership.instances().len() <= MAX_INSTANCES_FOR_IMMEDIATE_CONFIRMATION

@@ -59,6 +59,9 @@ pub struct ServiceRecord<'a> {
     pub queue_statuses: Cow<'a, BTreeMap<QueueName, GroupStatus>>,
     /// The last control record.
     pub control: Option<Cow<'a, Control>>,
+    /// Whether `control` was published by a release with storage format 1, which compressed it.
+    #[serde(skip)]
+    pub has_compressed_control: bool,
     /// The commands that are not known to be in effect yet.
     #[serde(rename = "awaited")]
     pub pending_commands: Cow<'a, [PendingCommand]>,

@@ -133,7 +133,13 @@ impl Service {
         self.publish_quietly(next, now, effects);
     }
 
-    fn publish_quietly(&mut self, control: Control, now: Millis, effects: &mut Vec<Effect>) {
+    /// Publishes a control record that changes no pause and no total, without a decision.
+    pub(super) fn publish_quietly(
+        &mut self,
+        control: Control,
+        now: Millis,
+        effects: &mut Vec<Effect>,
+    ) {
         let Some(before) = self.desired.control() else { return };
         self.confirmations.pass_over_next_record(before);
         let control = Control { generation: before.generation + 1, issued_at: now, ..control };
