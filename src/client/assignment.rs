@@ -98,8 +98,10 @@ impl Assignment {
 
     /// Pauses the partitions that have become full in the buffer, and resumes those that have room.
     pub fn limit_buffer(&self, consumer: &KafkaConsumer) {
+        let consumers = self.handle.pool_size();
         let state = &mut *lock(&self.state);
-        let full: BTreeSet<_> = state.buffer.update_full(state.partitions.len()).cloned().collect();
+        let full: BTreeSet<_> =
+            state.buffer.update_full(state.partitions.len(), consumers).cloned().collect();
         if full != state.full {
             let before = std::mem::replace(&mut state.full, full);
             state.apply_pauses(consumer, state.full.symmetric_difference(&before));

@@ -10,8 +10,9 @@ use std::collections::VecDeque;
 use super::partitions::Partition;
 use super::pending_record::PendingRecord;
 
-/// A partition is full once the buffer holds this much, and the partition its even part of it. It
-/// stays full until either has halved. The buffer thus holds at most about twice this size.
+/// The consumers of a queue on one instance share this size evenly. A partition is full once its
+/// buffer holds that share, and the partition its even part of it. It stays full until either has
+/// halved. The buffers thus hold at most about twice this size.
 const TARGET_BYTES: usize = 16 << 20;
 
 #[derive(Default)]
@@ -83,10 +84,15 @@ impl Buffer {
     }
 
     /// Decides anew which partitions are full, of the `assigned` that the consumer has, and returns
-    /// those that are.
-    pub fn update_full(&mut self, assigned: usize) -> impl Iterator<Item = &Partition> {
+    /// those that are. `consumers` is how many this instance runs for the queue.
+    pub fn update_full(
+        &mut self,
+        assigned: usize,
+        consumers: usize,
+    ) -> impl Iterator<Item = &Partition> {
+        let share = TARGET_BYTES / consumers.max(1);
         for one in &mut self.partitions {
-            let limit = if one.is_full { TARGET_BYTES / 2 } else { TARGET_BYTES };
+            let limit = if one.is_full { share / 2 } else { share };
             one.is_full = self.bytes >= limit && one.bytes >= limit / assigned.max(1);
         }
         self.partitions.iter().filter(|one| one.is_full).map(|one| &one.partition)
@@ -141,9 +147,11 @@ mod tests {
         (0..16).for_each(|offset| buffer.push_back(record(0, offset, 1 << 20)));
         buffer.push_back(record(1, 0, 1));
         for left in (7..=16).rev() {
-            let full: Vec<_> = buffer.update_full(2).map(|(_, number)| *number).collect();
+            let full: Vec<_> = buffer.update_full(2, 1).map(|(_, number)| *number).collect();
             assert_eq!(full, if left >= 8 { vec![0] } else { vec![] }, "{left}");
             buffer.pop(&[record(1, 0, 1)]);
         }
+        // The 6 MiB that are left are within half of the size, and beyond a third.
+        assert_eq!([2, 3].map(|consumers| buffer.update_full(2, consumers).count()), [0, 1]);
     }
 }

@@ -88,6 +88,11 @@ impl ConsumerHandle {
         })
     }
 
+    /// Returns how many consumers the queue has on this instance.
+    pub fn pool_size(&self) -> usize {
+        self.reconciler.with_pool(self.queue, |pool| pool.members.len())
+    }
+
     pub fn count_failed(&self) {
         self.reconciler.with_pool(self.queue, |pool| pool.failed += 1);
     }
