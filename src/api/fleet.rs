@@ -29,8 +29,8 @@ use crate::domain::scaling::{ScalingHold, ScalingStats};
 use crate::domain::schedule::Window;
 use crate::events::{
     DecisionSource, DependencyName, DependencyStatus, GaugeName, GroupLag, GroupName, GroupStatus,
-    HealthStatus, HealthWindow, InstanceId, Millis, Override, QueueName, QueueReport, RuleName,
-    ServiceName, ServiceStatus, Topic, UncontrolledConsumer,
+    HealthStatus, HealthWindow, InstanceId, Millis, Override, QueueName, QueueReport, RetryTopics,
+    RuleName, ServiceName, ServiceStatus, Topic, UncontrolledConsumer,
 };
 
 /// The state of the fleet as a whole.
@@ -212,6 +212,12 @@ pub struct QueueView {
     pub name: QueueName,
     pub group: Option<GroupName>,
     pub topics: Vec<String>,
+    /// The retry topics of its handler, with their groups.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub retries: Vec<RetryTopics>,
+    /// Whether each instance reads it in a group of its own, so that it is never scaled.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub per_instance: bool,
     pub status: GroupStatus,
     /// Whether the queue is told to pause, by its own pause or the service's.
     pub paused: bool,
@@ -462,6 +468,11 @@ pub struct UnconfirmedRule {
 }
 
 impl QueueView {
+    /// Returns the queue's group, and then those of its retry topics.
+    pub fn groups(&self) -> impl Iterator<Item = &GroupName> {
+        self.group.iter().chain(self.retries.iter().map(|retry| &retry.group))
+    }
+
     /// Returns whether the queue is told to consume nothing, by a pause or by a total of 0.
     pub fn is_stopped(&self) -> bool {
         self.paused || self.wanted_consumers == Some(0)

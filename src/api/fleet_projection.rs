@@ -138,7 +138,7 @@ fn fleet_view(fleet: &Fleet, now: Millis) -> FleetView {
 fn ranked_groups(fleet: &Fleet) -> Vec<(&GroupLag, Option<&ServiceName>)> {
     let owners = fleet.services().iter().flat_map(|service| {
         let queues = service.metadata().queues().values();
-        queues.filter_map(move |queue| Some((queue.group.as_ref()?, service.name())))
+        queues.flat_map(move |queue| queue.groups().map(move |group| (group, service.name())))
     });
     let owners = BTreeMap::from_iter(owners);
     let groups = fleet.lag().groups().map(|lag| (&**lag, owners.get(&lag.group).copied()));
@@ -285,6 +285,8 @@ impl ServiceProjection<'_> {
             name: name.clone(),
             group: queue.group,
             topics: queue.topics,
+            retries: queue.retries,
+            per_instance: queue.per_instance,
             status: service.queue_statuses().get(name),
             paused: signals.paused(),
             consumers: signals.consumers(),

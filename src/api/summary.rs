@@ -156,7 +156,7 @@ impl ServiceSummary {
             severities: Vec::new(),
             terms: names.map(str::to_owned).chain(labels).collect::<Vec<_>>().join("\t"),
             labels: view.labels.clone(),
-            groups: view.queues.iter().filter_map(|queue| queue.group.clone()).collect(),
+            groups: view.queues.iter().flat_map(|queue| queue.groups().cloned()).collect(),
             troubled_groups: Vec::new(),
             topics: Vec::new(),
             pauses: pause.map_or_else(|| queue_pauses(view), |whole| vec![whole]),

@@ -185,11 +185,10 @@ impl QueueConfig {
     /// Returns the queue's entry in the instance's registration.
     pub fn spec(&self) -> QueueSpec {
         QueueSpec {
-            name: self.name.clone(),
             group: Some(self.group.clone()),
             topics: self.topics.clone(),
             consumers: Some(self.consumers),
-            replay: None,
+            ..QueueSpec::new(self.name.clone())
         }
     }
 

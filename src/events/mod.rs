@@ -74,7 +74,7 @@ pub use offsets::{OffsetChange, PartitionOffset, SeekTarget};
 pub use outcome::{Ending, Outcome, OutcomeKind};
 pub use overrides::{Command, Override};
 pub use record::{Header, KafkaRecord};
-pub use registration::{QueueSpec, Registration};
+pub use registration::{QueueSpec, Registration, RetryTopics};
 pub use rejected::{OffsetRange, Rejected};
 pub use status_filter::StatusFilter;
 pub use time::{Millis, Span};

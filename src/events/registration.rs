@@ -88,6 +88,7 @@ pub struct Registration {
 /// A queue: a pool of consumers that Weir pauses and scales together.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct QueueSpec {
     /// The name of the queue, which is unique within the service.
@@ -109,6 +110,28 @@ pub struct QueueSpec {
     /// False if the capability `replay` does not hold for this queue.
     #[serde(default, deserialize_with = "lenient::flag", skip_serializing_if = "Option::is_none")]
     pub replay: Option<bool>,
+    /// Whether each instance reads the queue in a group of its own. Weir never scales such a queue.
+    /// Without this field, Weir compares the groups that the instances register.
+    #[serde(default, deserialize_with = "lenient::flag", skip_serializing_if = "Option::is_none")]
+    pub per_instance: Option<bool>,
+    /// The retry topics of the queue's handler, which the client stops and throttles with it.
+    #[serde(
+        default,
+        deserialize_with = "lenient::or_default",
+        skip_serializing_if = "Vec::is_empty"
+    )]
+    pub retries: Vec<RetryTopics>,
+}
+
+/// Topics from which a queue's handler gets its failed records again.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+#[non_exhaustive]
+pub struct RetryTopics {
+    /// The consumer group that reads them, which may be the queue's own.
+    pub group: GroupName,
+    /// The names of the topics.
+    pub topics: Vec<String>,
 }
 
 impl Registration {
@@ -154,14 +177,26 @@ impl Registration {
 impl QueueSpec {
     /// Creates a queue with only a name.
     pub fn new(name: QueueName) -> Self {
-        Self { name, group: None, topics: Vec::new(), consumers: None, replay: None }
+        Self {
+            name,
+            group: None,
+            topics: Vec::new(),
+            consumers: None,
+            replay: None,
+            per_instance: None,
+            retries: Vec::new(),
+        }
     }
 
     fn validate(&self) -> Result<(), Invalid> {
         limits::consumers(self.consumers)?;
-        limits::at_most("topics", self.topics.len(), limits::TOPICS)?;
+        if self.retries.iter().any(|retry| retry.topics.is_empty()) {
+            return Err(Invalid::new("an entry of retries names no topic"));
+        }
+        let mut topics = self.topics.iter().chain(self.retries.iter().flat_map(|it| &it.topics));
+        limits::at_most("topics", topics.clone().count(), limits::TOPICS)?;
         let legal = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
-        match self.topics.iter().find(|t| !(1..250).contains(&t.len()) || !t.chars().all(legal)) {
+        match topics.find(|t| !(1..250).contains(&t.len()) || !t.chars().all(legal)) {
             Some(topic) => Err(Invalid::new(format!(
                 "{topic:?} is no Kafka topic name; for a pattern, leave topics out"
             ))),

@@ -66,6 +66,8 @@ pub fn registration() -> Registration {
             topics,
             consumers: Some(2),
             replay: Some(false),
+            per_instance: Some(true),
+            retries: vec![RetryTopics { group: text("g-retry"), topics: vec![text("t-retry")] }],
         }],
         capabilities: vec![text("retry-topic")],
         labels: [(text("team"), text("payments"))].into(),

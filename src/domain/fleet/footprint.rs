@@ -8,7 +8,7 @@
 use super::message::Message;
 use super::service::{Instance, Service};
 use crate::domain::lag::Lag;
-use crate::events::{GroupName, Heartbeat, Labels, Millis, Registration};
+use crate::events::{GroupName, Heartbeat, Labels, Millis, Registration, RetryTopics};
 
 /// A service without instances. Most of this is its health history.
 pub const SERVICE_BYTES: u64 = 10_000;
@@ -58,14 +58,15 @@ impl Growth {
                 // A routine heartbeat is as large as the one before, and is spared these lookups.
                 let names = message.queues().take_while(|_| own != replaced);
                 let new = names.filter(|name| !queues.contains_key(*name));
-                (own, replaced, new.map(|name| queue_bytes(name, None, &[])).sum::<u64>())
+                (own, replaced, new.map(|name| queue_bytes(name, None, &[], &[])).sum::<u64>())
             }
             Message::Registration(registration) => {
                 let grown = registration.queues.iter().map(|spec| {
                     let old = queues.get(&spec.name);
-                    let old =
-                        old.map(|old| queue_bytes(&spec.name, old.group.as_ref(), &old.topics));
-                    queue_bytes(&spec.name, spec.group.as_ref(), &spec.topics)
+                    let old = old.map(|old| {
+                        queue_bytes(&spec.name, old.group.as_ref(), &old.topics, &old.retries)
+                    });
+                    queue_bytes(&spec.name, spec.group.as_ref(), &spec.topics, &spec.retries)
                         .saturating_sub(old.unwrap_or(0))
                 });
                 (registration_bytes(registration), known.map_or(0, details_bytes), grown.sum())
@@ -87,8 +88,9 @@ pub fn message_bytes(message: &Message) -> u64 {
         Message::Registration(registration) => {
             let Registration { description, dependencies, queues, capabilities, .. } =
                 &**registration;
-            let queues = (queues.iter())
-                .map(|spec| queue_bytes(&spec.name, spec.group.as_ref(), &spec.topics));
+            let queues = (queues.iter()).map(|spec| {
+                queue_bytes(&spec.name, spec.group.as_ref(), &spec.topics, &spec.retries)
+            });
             let names = dependencies.iter().map(|name| name.as_str());
             let names = names.chain(capabilities.iter().map(String::as_str));
             registration_bytes(registration)
@@ -102,8 +104,9 @@ pub fn message_bytes(message: &Message) -> u64 {
 /// Counts a service from scratch, which takes a pass over its instances.
 pub fn service_bytes(service: &Service, now: Millis) -> u64 {
     let metadata = service.metadata();
-    let queues = (metadata.queues().iter())
-        .map(|(name, queue)| queue_bytes(name, queue.group.as_ref(), &queue.topics));
+    let queues = (metadata.queues().iter()).map(|(name, queue)| {
+        queue_bytes(name, queue.group.as_ref(), &queue.topics, &queue.retries)
+    });
     let dependencies = service.dependency_names().map(|name| listed_name(name));
     let overrides =
         service.overrides().iter().map(|active| OVERRIDE_BYTES + optional(&active.request.reason));
@@ -166,12 +169,14 @@ fn heartbeat_bytes(heartbeat: &Heartbeat) -> u64 {
 
 fn registration_bytes(registration: &Registration) -> u64 {
     let Registration { version, url, health_url, metrics_url, queues, .. } = registration;
-    registered_bytes(version, [url, health_url, metrics_url], queues.len())
+    let groups = queues.iter().filter_map(|queue| queue.group.as_ref()).map(|it| text(it));
+    registered_bytes(version, [url, health_url, metrics_url], queues.len()) + groups.sum::<u64>()
 }
 
 fn details_bytes(instance: &Instance) -> u64 {
     let details = &instance.record.details;
-    registered_bytes(&details.version, details.urls(), details.queues.len())
+    let groups = details.groups.iter().map(|(_, group)| text(group));
+    registered_bytes(&details.version, details.urls(), details.queues.len()) + groups.sum::<u64>()
 }
 
 /// Returns the size of what an instance keeps of its registration. `urls` are its own URL, and then
@@ -183,9 +188,16 @@ fn registered_bytes(version: &Option<String>, urls: [&Option<String>; 3], queues
     optional(version) + optional(own) + probes.sum::<u64>() + NAME_BYTES * queues as u64
 }
 
-fn queue_bytes(name: &str, group: Option<&GroupName>, topics: &[String]) -> u64 {
-    let topics = topics.iter().map(|topic| TOPIC_BYTES + text(topic));
-    QUEUE_BYTES + text(name) + group.map_or(0, |group| text(group)) + topics.sum::<u64>()
+fn queue_bytes(
+    name: &str,
+    group: Option<&GroupName>,
+    topics: &[String],
+    retries: &[RetryTopics],
+) -> u64 {
+    let topics = topics.iter().chain(retries.iter().flat_map(|retry| &retry.topics));
+    let groups = group.into_iter().chain(retries.iter().map(|retry| &retry.group));
+    let topics = topics.map(|topic| TOPIC_BYTES + text(topic));
+    QUEUE_BYTES + text(name) + topics.chain(groups.map(|group| text(group))).sum::<u64>()
 }
 
 fn labels_bytes(labels: &Labels) -> u64 {

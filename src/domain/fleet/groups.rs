@@ -54,8 +54,10 @@ impl Groups {
         let (mut watched, mut stopped) = (Vec::new(), Vec::new());
         let mut owners = BTreeMap::<GroupName, GroupOwner>::new();
         for row @ Row { service, .. } in services.rows() {
-            for (name, queue) in service.metadata().queues() {
-                let Some(group) = &queue.group else { continue };
+            let names = service.metadata().queues().keys();
+            let subscriptions = names
+                .flat_map(|name| service.subscriptions(name).into_iter().map(move |it| (name, it)));
+            for (name, (group, topics)) in subscriptions {
                 // A group that several services share counts against the first one's part of the
                 // poller's limits. A minor service, one that is dead or was heard only once, is
                 // passed over if there is another.
@@ -63,14 +65,13 @@ impl Groups {
                     let (service, is_minor) = (service.name().clone(), services.is_minor(row));
                     owners.insert(group.clone(), GroupOwner { service, is_minor });
                 }
-                self.queues
-                    .entry(group.clone())
-                    .or_default()
-                    .push((service.name().clone(), name.clone()));
-                watched.push((group, &queue.topics));
-                stopped.extend(service.desired().stops(name).then_some((group, &queue.topics)));
+                let readers = self.queues.entry(group.clone()).or_default();
+                readers.push((service.name().clone(), name.clone()));
+                watched.push((group, topics));
+                stopped.extend(service.desired().stops(name).then_some((group, topics)));
             }
         }
+        self.queues.values_mut().for_each(Vec::dedup);
         let (queues, stopped) = (topics_by_group(&watched), topics_by_group(&stopped));
         if !std::mem::replace(&mut self.is_started, true) {
             let (changes, restored) = self.lag.start(now);
@@ -103,11 +104,11 @@ impl Groups {
         // This says whether Weir wants the topic's queue stopped, and whether the instances confirm
         // that. Where queues share a topic, `max` picks the request that is least confirmed.
         let pause_request = |group: &GroupName, topic: &str| {
-            let readers = readers(self.queues.get(group), services, topic);
+            let readers = readers(self.queues.get(group), services, group, topic);
             readers.map(|(service, name)| service.pause_request(name)).max().unwrap_or_default()
         };
         let rate = |group: &GroupName, topic: &str| {
-            let readers = readers(self.queues.get(group), services, topic);
+            let readers = readers(self.queues.get(group), services, group, topic);
             readers.filter_map(|(service, name)| service.desired().rate(name)).reduce(f64::min)
         };
         let changes = self.lag.apply(settings, sample, &pause_request, &rate, now);
@@ -184,11 +185,12 @@ impl Groups {
 fn readers<'a>(
     queues: Option<&'a Vec<(ServiceName, QueueName)>>,
     services: &'a Services,
+    group: &'a GroupName,
     topic: &'a str,
 ) -> impl Iterator<Item = (&'a Service, &'a QueueName)> {
     queues.into_iter().flatten().filter_map(move |(service, name)| {
         let service = services.get(service)?;
-        service.metadata().queues().get(name)?.consumes(topic).then_some((service, name))
+        service.metadata().queues().get(name)?.reads(group, topic).then_some((service, name))
     })
 }
 

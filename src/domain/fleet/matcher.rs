@@ -92,6 +92,10 @@ impl Matcher {
             let (_, entry) = ranked.min_by_key(|(specificity, _)| Reverse(*specificity))?;
             Some(AutoscaledQueue { queue, entry: Arc::clone(entry) })
         };
-        queues.into_iter().filter_map(autoscaled).collect()
+        queues
+            .into_iter()
+            .filter(|it| !metadata.is_per_instance(it))
+            .filter_map(autoscaled)
+            .collect()
     }
 }

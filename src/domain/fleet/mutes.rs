@@ -39,7 +39,7 @@ impl Mutes {
                 let all = service.metadata().queues().iter();
                 let muted =
                     all.filter(|(name, _)| queues == [None] || queues.contains(&Some(name)));
-                mutes.groups.extend(muted.filter_map(|(_, queue)| queue.group.clone()));
+                mutes.groups.extend(muted.flat_map(|(_, queue)| queue.groups().cloned()));
                 let own = mutes.queues.entry(service.name().clone()).or_default();
                 own.extend(queues.into_iter().map(|queue| queue.cloned()));
             }

@@ -104,7 +104,10 @@ impl TopicContext<'_> {
 
         let certain_backlog = self.certain_backlog(sample, backlog, history);
         let is_start_unknown = certain_backlog != backlog;
-        self.record(sample, certain_backlog, history);
+        // A record that waits out its backoff is not ready, and neither are those behind it.
+        let due = sample.due.filter(|_| sample.next == Some(certain_backlog.oldest));
+        let ready = if due.is_some_and(|due| due > at) { 0 } else { certain_backlog.ready };
+        self.record(sample, Backlog { ready, ..certain_backlog }, history);
         arrivals.observe(at, sample.start, backlog.end);
 
         let commits = &mut history.commits;
@@ -127,6 +130,9 @@ impl TopicContext<'_> {
         let retention =
             self.retention(certain_backlog, measured.age_ms, start_if_full.zip(produce_rate));
         measured.retention_ms = retention.map(|(left, _)| left as u64);
+        if let Some(due) = due {
+            measured.age_ms = measured.age_ms.map(|age| age.min((at - due).max(0) as u64));
+        }
         let margin = self.settings.retention_margin.millis();
 
         // Growth and the risk that retention deletes unread records take a window to measure again

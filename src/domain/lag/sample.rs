@@ -123,6 +123,9 @@ pub struct PartitionSample {
     /// The timestamp of the record at `next`.
     #[serde(rename = "t", skip_serializing_if = "Option::is_none")]
     pub timestamp: Option<Millis>,
+    /// When the backoff of the record at `next` ends, if it is a retry that has one.
+    #[serde(rename = "d", skip_serializing_if = "Option::is_none")]
+    pub due: Option<Millis>,
     /// Whether the group is stable and has members, but none is assigned this partition.
     #[serde(rename = "u", skip_serializing_if = "is_false")]
     pub unassigned: bool,

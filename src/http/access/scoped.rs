@@ -142,7 +142,9 @@ pub async fn check_claims(
     registrations: &[Registration],
 ) -> Result<(), Problem> {
     let queues = registrations.iter().flat_map(|one| &one.queues);
-    let mut claimed: Vec<_> = queues.filter_map(|queue| queue.group.clone()).collect();
+    let groups =
+        queues.flat_map(|queue| queue.group.iter().chain(queue.retries.iter().map(|it| &it.group)));
+    let mut claimed: Vec<_> = groups.cloned().collect();
     if !scope.is_limited() || claimed.is_empty() {
         return Ok(());
     }

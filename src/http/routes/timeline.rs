@@ -51,7 +51,7 @@ pub async fn show(
     let mut queues = Vec::new();
     if let Some(Some(view)) = &view {
         involved.dependencies.extend(view.dependencies.keys().cloned());
-        involved.groups.extend(view.queues.iter().filter_map(|queue| queue.group.clone()));
+        involved.groups.extend(view.queues.iter().flat_map(|queue| queue.groups().cloned()));
         queues.extend(view.queues.iter().map(|queue| queue.name.to_string()));
     }
     let read = move |app: &App| read_kafka(app, involved, queues, range, page, now);

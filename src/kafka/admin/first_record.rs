@@ -1,9 +1,10 @@
 //! Finds the first record that a consumer would get from an offset.
 //!
 //! This uses librdkafka's simple consumer, which needs no group and says on which topic a
-//! partition ended. Only offsets and timestamps are looked at.
+//! partition ended. Only offsets, timestamps and the header with a retry's due time are looked at.
 
 use std::collections::BTreeMap;
+use std::ffi::CStr;
 use std::ptr;
 use std::time::Instant;
 
@@ -13,11 +14,19 @@ use super::native::AdminResult;
 use super::native::{Client, Owned, c_name, check_code, text};
 use crate::kafka::cluster::Cluster;
 
+/// The header in which Spring Kafka's `@RetryableTopic` says when a record's backoff ends.
+const DUE_HEADER: &CStr = c"retry_topic-backoff-timestamp";
+
 /// The first record that a `read_committed` consumer gets from an offset on, or else the offset at
 /// which such records end.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum FirstRecord {
-    Record { offset: i64, timestamp: Option<i64> },
+    /// `due` is the time until which its consumer is to hold the record back, as on a retry topic.
+    Record {
+        offset: i64,
+        timestamp: Option<i64>,
+        due: Option<i64>,
+    },
     NoneBefore(i64),
 }
 
@@ -124,8 +133,41 @@ fn next(queue: &Owned<rd_kafka_queue_t>) -> Option<((String, i32), AdminResult<F
                 offset: message.offset,
                 timestamp: Some(rd_kafka_message_timestamp(message, ptr::null_mut()))
                     .filter(|at| *at >= 0),
+                due: last_header(message, DUE_HEADER).and_then(due_time),
             }),
         };
         Some(((topic, message.partition), answer))
+    }
+}
+
+/// Returns the last value of a header.
+///
+/// # Safety
+///
+/// The message must be one that librdkafka has delivered.
+unsafe fn last_header<'a>(message: &'a rd_kafka_message_t, name: &CStr) -> Option<&'a [u8]> {
+    let (mut headers, mut value, mut size) = (ptr::null_mut(), ptr::null(), 0);
+    // SAFETY: the message owns its headers and their values.
+    unsafe {
+        check_code(rd_kafka_message_headers(message, &mut headers)).ok()?;
+        check_code(rd_kafka_header_get_last(headers, name.as_ptr(), &mut value, &mut size)).ok()?;
+        (!value.is_null()).then(|| std::slice::from_raw_parts(value.cast(), size))
+    }
+}
+
+/// Reads epoch milliseconds as Java's `BigInteger` writes them: big-endian, in as few bytes as fit.
+fn due_time(bytes: &[u8]) -> Option<i64> {
+    let is_valid = bytes.len() <= 8 && *bytes.first()? < 0x80;
+    is_valid.then(|| bytes.iter().fold(0, |time, byte| (time << 8) | i64::from(*byte)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::due_time;
+
+    #[test]
+    fn a_due_time_is_a_positive_big_integer() {
+        assert_eq!(due_time(&[0x01, 0xa3, 0x18, 0x5c, 0x50, 0x00]), Some(1_800_000_000_000));
+        assert_eq!([&[][..], &[0xff], b"1800000000000"].map(due_time), [None; 3]);
     }
 }

@@ -40,6 +40,8 @@ struct Log {
     read_in: u64,
     /// The last sweep whose samples included the partition.
     seen_in: u64,
+    /// Whether the last record that was read had a due time, as those of a retry topic do.
+    has_backoffs: bool,
     /// The positions of the groups on this partition, keyed by offset.
     positions: BTreeMap<i64, Position>,
 }
@@ -137,10 +139,12 @@ impl<'a> OldestRecords<'a> {
                 let first =
                     || logs.get(&sample.partition)?.positions.get(&sample.backlog()?.from)?.first;
                 // `next` is the first offset from the group's position on that may hold a record.
-                (sample.next, sample.timestamp) = match first() {
-                    Some(FirstRecord::Record { offset, timestamp }) => (Some(offset), timestamp),
-                    Some(FirstRecord::NoneBefore(offset)) => (Some(offset), None),
-                    None => (None, None),
+                (sample.next, sample.timestamp, sample.due) = match first() {
+                    Some(FirstRecord::Record { offset, timestamp, due }) => {
+                        (Some(offset), timestamp, due)
+                    }
+                    Some(FirstRecord::NoneBefore(offset)) => (Some(offset), None, None),
+                    None => (None, None, None),
                 };
             }
         }
@@ -165,6 +169,7 @@ impl<'a> OldestRecords<'a> {
             moved_in: sweep,
             read_in: 0,
             seen_in: sweep,
+            has_backoffs: false,
             positions: BTreeMap::new(),
         };
         if !self.logs.contains_key(topic) {
@@ -195,7 +200,8 @@ impl<'a> OldestRecords<'a> {
             Some(_) => return None,
         };
         // A read is worth its cost if the record's arrival was not seen, if the backlog may be only
-        // transaction markers, or if the group is halfway to counting as stalled.
+        // transaction markers, if the record may be waiting out a backoff, or if the group is halfway
+        // to counting as stalled.
         let unobserved = backlog.from < log.first_end;
         let maybe_markers =
             backlog.ready <= MAX_MARKER_BACKLOG || log.moved_in < sweep || position.first.is_some();
@@ -209,7 +215,8 @@ impl<'a> OldestRecords<'a> {
             position: backlog.from,
             offset,
         };
-        ((unobserved || maybe_markers || nearly_stalled) && at >= position.retry_at)
+        ((unobserved || maybe_markers || log.has_backoffs || nearly_stalled)
+            && at >= position.retry_at)
             .then_some(request)
     }
 
@@ -245,7 +252,12 @@ impl<'a> OldestRecords<'a> {
                 let Some(position) = log.positions.get_mut(&request.position) else { continue };
                 log.read_in = self.sweep;
                 match answer {
-                    Some(Ok(first)) => position.first = Some(first),
+                    Some(Ok(first)) => {
+                        position.first = Some(first);
+                        if let FirstRecord::Record { due, .. } = first {
+                            log.has_backoffs = due.is_some();
+                        }
+                    }
                     Some(Err(cause)) => {
                         position.retry_at = at + RETRY_DELAY;
                         outcome = Err(format!("{}/{}: {cause}", request.topic, request.partition));

@@ -127,7 +127,7 @@ impl Moves {
         let queues = service.into_iter().flat_map(|service| service.metadata().queues());
         let groups = queues
             .filter(|(name, _)| request.queue.as_ref().is_none_or(|only| only == *name))
-            .filter_map(|(_, queue)| queue.group.as_ref())
+            .flat_map(|(_, queue)| queue.groups())
             .filter(|group| !(request.is_limited() && is_shared(group, around.services)));
         let groups = Vec::from_iter(groups.chain(&request.group));
         let covered = self.real().filter(|one| {
@@ -262,7 +262,7 @@ fn hand_out(one: &Move, around: &mut Surroundings) {
         step: one.step,
         group: one.group.clone(),
         request: one.request.clone(),
-        registered_topics: topics.cloned().collect(),
+        registered_topics: topics.collect(),
         changes: one.changes.clone(),
         letter: one.letter(),
         max_letter_bytes: around.settings.letters.max_bytes.get() as usize,

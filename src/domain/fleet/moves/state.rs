@@ -45,11 +45,13 @@ pub struct Move {
 pub fn queues_of<'a>(
     group: &'a GroupName,
     services: &'a Services,
-) -> impl Iterator<Item = (&'a Service, &'a QueueName, &'a [String])> {
+) -> impl Iterator<Item = (&'a Service, &'a QueueName, Vec<String>)> {
     services.iter().flat_map(move |service| {
-        (service.metadata().queues().iter())
-            .filter(move |(_, queue)| queue.group.as_ref() == Some(group))
-            .map(move |(name, queue)| (service, name, queue.topics.as_slice()))
+        service.metadata().queues().iter().filter_map(move |(name, queue)| {
+            let own = queue.subscriptions().filter(|(own, _)| *own == group);
+            let topics = Vec::from_iter(own.map(|(_, topics)| topics.as_slice()));
+            (!topics.is_empty()).then(|| (service, name, topics.concat()))
+        })
     })
 }
 

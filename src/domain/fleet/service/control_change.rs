@@ -18,12 +18,14 @@ pub type StoppedQueues = BTreeMap<QueueName, Option<u32>>;
 pub struct ControlChange {
     pub before: Control,
     pub after: Control,
+    /// The queues that each instance reads in a group of its own, which are never scaled.
+    per_instance: Vec<QueueName>,
 }
 
 impl ControlChange {
     /// Pairs two records, and sets the `command` of the second. A service that has no record yet
     /// is compared as one that runs unrestricted.
-    pub fn new(before: Option<&Control>, after: Control) -> Self {
+    pub fn new(before: Option<&Control>, after: Control, per_instance: Vec<QueueName>) -> Self {
         let before = before.cloned().unwrap_or_else(|| Control {
             command: DecisionKind::Resume,
             paused: false,
@@ -33,7 +35,7 @@ impl ControlChange {
             queues: BTreeMap::new(),
             ..after.clone()
         });
-        let mut change = Self { before, after };
+        let mut change = Self { before, after, per_instance };
         change.after.command = match change.command(None) {
             Some(command) => command,
             None if change.after.paused => DecisionKind::Pause,
@@ -52,8 +54,11 @@ impl ControlChange {
             }
             control
         };
-        (!before.is_empty() || !after.is_empty())
-            .then(|| Self { before: lift(&self.before, before), after: lift(&self.after, after) })
+        (!before.is_empty() || !after.is_empty()).then(|| Self {
+            before: lift(&self.before, before),
+            after: lift(&self.after, after),
+            per_instance: self.per_instance.clone(),
+        })
     }
 
     /// Returns whether the records differ, ignoring the queues that nothing pauses, scales,
@@ -101,10 +106,13 @@ impl ControlChange {
         adds_pause(&self.after, &self.before, queue)
     }
 
-    /// Returns the totals before and after. A service has a total if all its queues have the same.
+    /// Returns the totals before and after. A service has a total if all its queues that can be
+    /// scaled have the same.
     pub fn totals(&self, queue: Option<&QueueName>) -> [Option<u32>; 2] {
         [&self.before, &self.after].map(|control| {
-            let mut totals = entries(control, queue).map(|(_, queue)| queue.consumers);
+            let mut totals = entries(control, queue)
+                .filter(|(name, _)| queue.is_some() || !self.per_instance.contains(name))
+                .map(|(_, queue)| queue.consumers);
             let first = totals.next()?;
             first.filter(|_| totals.all(|total| total == first))
         })
@@ -145,7 +153,7 @@ impl ControlChange {
     /// after which a rule still pauses the queue. `decision.changed` says whether it had any
     /// effect. A forced resume is an override that suspends the pauses of rules.
     pub fn note_for(&self, decision: &Decision) -> Option<String> {
-        let Self { before, after } = self;
+        let Self { before, after, per_instance } = self;
         let queue = decision.queue.as_ref();
         // `pause` holds whether the remaining pause was already in force, and who has set it. A
         // record has a `source` of its own only while the whole service is paused.
@@ -156,7 +164,12 @@ impl ControlChange {
             }),
         };
         let no_effect = if decision.changed { "" } else { "no effect: " };
+        let is_never_scaled = !per_instance.is_empty()
+            && entries(after, queue).all(|(name, _)| per_instance.contains(name));
         Some(match (&decision.command, pause) {
+            (DecisionKind::Scale, _) if is_never_scaled => {
+                format!("{no_effect}not scaled, since each instance has a group of its own")
+            }
             (DecisionKind::Pause, _) if decision.changed => return None,
             (DecisionKind::Pause, Some(_)) => "no effect for now: already paused".into(),
             (DecisionKind::Pause, None) => "no effect for now: a forced resume stands".into(),

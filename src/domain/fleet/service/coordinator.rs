@@ -1,6 +1,6 @@
 //! [`Service`], Weir's state for one service: how it is restored, takes its instances' heartbeats
 //! and registrations, and is stored. Its other methods are in `reconcile`, `automation`,
-//! `throttling` and `pass`.
+//! `throttling`, `instance_groups` and `pass`.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
@@ -295,6 +295,10 @@ impl Service {
             |hash| live_with(hash).any(|(id, _)| *id != registration.instance),
         );
         let change = version_change(registration, self.version.as_deref(), &self.membership, at);
+        let known = self.membership.instances().get(&registration.instance);
+        let has_new_groups = registration.queues.iter().any(|spec| {
+            known.and_then(|it| it.record.details.group_of(&spec.name)) != spec.group.as_ref()
+        });
         let first_effect = effects.len();
         // This is false if a newer registration has already been applied.
         if self.membership.register(registration, at, effects) {
@@ -306,8 +310,9 @@ impl Service {
                 }
             }
             let Registration { description, dependencies, queues, .. } = registration;
+            self.has_new_queue |= self.follow_instance_groups(registration);
             self.has_new_queue |= self.metadata.update(description.as_ref(), dependencies, queues);
-            self.metadata.note_replays(registration);
+            self.metadata.note_registration(registration, has_new_groups);
             if has_new_labels {
                 self.labels.set_registered(&registration.labels);
                 self.record_changed = true;

@@ -13,8 +13,8 @@ use super::labels::labels_hash;
 use crate::domain::fleet::watermarks::{Route, Sender, Unread};
 use crate::domain::probe::{ProbeResult, ProbeState, Thresholds};
 use crate::events::{
-    DependencyName, DependencyStatus, GaugeName, HealthStatus, Heartbeat, InstanceStatus, Millis,
-    QueueName, QueueReport, Registration, UncontrolledConsumer,
+    DependencyName, DependencyStatus, GaugeName, GroupName, HealthStatus, Heartbeat,
+    InstanceStatus, Millis, QueueName, QueueReport, Registration, UncontrolledConsumer,
 };
 
 /// The heartbeat interval of an instance that has not announced one.
@@ -85,6 +85,9 @@ pub struct Details {
     pub metrics_url: Option<String>,
     pub interval_ms: Option<u32>,
     pub queues: Vec<QueueName>,
+    /// The consumer group that the instance has registered for each queue that has one.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<(QueueName, GroupName)>,
     /// Those of `queues` whose handler the client cannot give a replayed record.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub without_replay: Vec<QueueName>,
@@ -152,6 +155,9 @@ impl From<&Registration> for Details {
             metrics_url: registration.metrics_url.clone(),
             interval_ms: registration.heartbeat_interval_ms,
             queues: registration.queues.iter().map(|queue| queue.name.clone()).collect(),
+            groups: (registration.queues.iter())
+                .filter_map(|queue| Some((queue.name.clone(), queue.group.clone()?)))
+                .collect(),
             without_replay: (registration.queues.iter())
                 .filter(|queue| queue.replay == Some(false))
                 .map(|queue| queue.name.clone())
@@ -183,6 +189,10 @@ impl Details {
         self.has_capability(Registration::REPLAY)
             && self.queues.contains(queue)
             && !self.without_replay.contains(queue)
+    }
+
+    pub fn group_of(&self, queue: &QueueName) -> Option<&GroupName> {
+        self.groups.iter().find(|(name, _)| name == queue).map(|(_, group)| group)
     }
 
     pub fn urls(&self) -> [&Option<String>; 3] {

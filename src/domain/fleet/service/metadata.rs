@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::changes::Changes;
 use crate::domain::lag::{Lag, QueueLag};
 use crate::events::{
-    DependencyName, GroupName, Invalid, QueueName, QueueSpec, Registration, limits,
+    DependencyName, GroupName, Invalid, QueueName, QueueSpec, Registration, RetryTopics, limits,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -20,9 +20,32 @@ pub struct Queue {
     /// Whether the last instance that registered the queue runs replayed records through its handler.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub replay: bool,
+    /// Whether each instance reads the queue in a group of its own. `group` is then one of those.
+    #[serde(rename = "perInstance", skip_serializing_if = "std::ops::Not::not")]
+    pub per_instance: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub retries: Vec<RetryTopics>,
 }
 
 impl Queue {
+    /// Returns the queue's group with its topics, and then the groups of its retry topics.
+    pub fn subscriptions(&self) -> impl Iterator<Item = (&GroupName, &Vec<String>)> {
+        let own = self.group.iter().map(|group| (group, &self.topics));
+        own.chain(self.retries.iter().map(|retry| (&retry.group, &retry.topics)))
+    }
+
+    pub fn groups(&self) -> impl Iterator<Item = &GroupName> {
+        self.subscriptions().map(|(group, _)| group)
+    }
+
+    /// Returns whether the queue reads the topic in this group, which is known to be one of its own.
+    pub fn reads(&self, group: &GroupName, topic: &str) -> bool {
+        let is_main = self.per_instance || self.group.as_ref() == Some(group);
+        let mut retries = self.retries.iter().filter(|retry| retry.group == *group);
+        (is_main && self.consumes(topic))
+            || retries.any(|it| it.topics.iter().any(|it| it == topic))
+    }
+
     pub fn consumes(&self, topic: &str) -> bool {
         self.topics.is_empty() || self.topics.iter().any(|own| own == topic)
     }
@@ -75,6 +98,20 @@ impl Metadata {
         self.queues.get(queue)?.group.as_ref()
     }
 
+    pub fn is_per_instance(&self, queue: &QueueName) -> bool {
+        self.queues.get(queue).is_some_and(|queue| queue.per_instance)
+    }
+
+    /// Says whether each instance has a group of its own for the queue. Unless it `keeps_group`,
+    /// the next `update` gives the queue another.
+    pub fn set_per_instance(&mut self, queue: &QueueName, per_instance: bool, keeps_group: bool) {
+        let queue = self.queues.entry(queue.clone()).or_default();
+        let has_changed = std::mem::replace(&mut queue.per_instance, per_instance) != per_instance;
+        queue.group.take_if(|_| per_instance && !keeps_group);
+        self.changes.record |= has_changed;
+        self.changes.targets |= has_changed;
+    }
+
     /// Fails if adding these queues would take the service over its limit.
     pub fn check_queue_limit<'a>(
         &self,
@@ -107,11 +144,14 @@ impl Metadata {
         }
         let mut has_new_queue = false;
         for spec in queues {
-            let known = self.queues.get(&spec.name);
-            let replay = known.is_some_and(|known| known.replay);
-            let queue = Queue { group: spec.group.clone(), topics: spec.topics.clone(), replay };
-            if known.is_none_or(|known| queue.group.is_some() && *known != queue) {
-                has_new_queue |= self.queues.insert(spec.name.clone(), queue).is_none();
+            let is_new = !self.queues.contains_key(&spec.name);
+            let queue = self.queues.entry(spec.name.clone()).or_default();
+            let kept = queue.group.as_ref().filter(|_| queue.per_instance);
+            let group = kept.or(spec.group.as_ref()).cloned();
+            let differs = group != queue.group || spec.topics != queue.topics;
+            if is_new || (spec.group.is_some() && differs) {
+                (queue.group, queue.topics) = (group, spec.topics.clone());
+                has_new_queue |= is_new;
                 self.changes.record = true;
                 self.changes.targets = true;
             }
@@ -119,12 +159,18 @@ impl Metadata {
         has_new_queue
     }
 
-    /// Notes which of a registration's queues take replayed records.
-    pub fn note_replays(&mut self, registration: &Registration) {
+    /// Notes what only a registration says: its queues' retry topics, and which take replays.
+    /// `has_new_groups` says that its instance had not registered these groups before.
+    pub fn note_registration(&mut self, registration: &Registration, has_new_groups: bool) {
         for spec in &registration.queues {
             let replay = registration.can(Registration::REPLAY) && spec.replay != Some(false);
             if let Some(queue) = self.queues.get_mut(&spec.name) {
                 self.changes.record |= std::mem::replace(&mut queue.replay, replay) != replay;
+                self.changes.targets |= queue.per_instance && has_new_groups;
+                if queue.retries != spec.retries {
+                    queue.retries.clone_from(&spec.retries);
+                    (self.changes.record, self.changes.targets) = (true, true);
+                }
             }
         }
     }

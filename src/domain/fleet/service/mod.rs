@@ -29,6 +29,7 @@ mod evidence;
 mod guard_mark;
 mod health_history;
 mod instance;
+mod instance_groups;
 mod labels;
 mod long_stops;
 mod membership;

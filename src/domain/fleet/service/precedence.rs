@@ -19,7 +19,8 @@
 //!
 //! A rule with `try_after` interrupts its pause with a *try*, which lets one consumer run to see
 //! whether the cause is gone. During a try, the rule caps any total at 1. While a skip or a seek
-//! moves a group, the total of its queues is 0, whatever else applies.
+//! moves a group, the total of its queues is 0, whatever else applies. A queue that each instance
+//! reads in a group of its own never has a total.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -165,7 +166,8 @@ impl<'a> Precedence<'a> {
 
     /// Returns the reason, if a skip or a seek keeps the queue without consumers.
     pub fn stop_for_move(self, queue: &QueueName) -> Option<&'a str> {
-        self.move_stops.get(self.metadata.group_of(queue)?).map(String::as_str)
+        let queue = self.metadata.queues().get(queue).filter(|queue| !queue.per_instance)?;
+        queue.groups().find_map(|group| self.move_stops.get(group)).map(String::as_str)
     }
 
     /// Returns the total that the queue has once no skip or seek stops it.
@@ -179,7 +181,8 @@ impl<'a> Precedence<'a> {
     }
 
     fn lasting_total(self, queue: &'a QueueName) -> Option<(u32, Cause<'a>)> {
-        self.fixed_total(queue).or_else(|| self.autoscaled_total(queue))
+        let total = self.fixed_total(queue).or_else(|| self.autoscaled_total(queue));
+        total.filter(|_| !self.metadata.is_per_instance(queue))
     }
 
     /// Returns a queue's entry. `budget` is the room for instance ids that the record has left.

@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use super::control_change::ControlChange;
 use super::coordinator::Service;
 use super::desired::DesiredState;
+use super::metadata::Queue;
 use crate::domain::fleet::effect::Effect;
 use crate::domain::fleet::override_decisions::{apply_to_service, expiry_by_weir};
 use crate::domain::fleet::reasons::{DRY_RUN, with_note};
@@ -55,7 +56,7 @@ impl Service {
         effects: &mut Vec<Effect>,
     ) {
         let queues = self.metadata.queues().values();
-        let own = queues.filter_map(|queue| groups.get_key_value(queue.group.as_ref()?));
+        let own = queues.flat_map(Queue::groups).filter_map(|group| groups.get_key_value(group));
         let own = BTreeMap::from_iter(own.map(|(group, reason)| (group.clone(), reason.clone())));
         if own != self.move_stops {
             self.move_stops = own;
@@ -65,7 +66,13 @@ impl Service {
 
     /// Returns the control record in force, paired with the one that is wanted now.
     pub fn next_change(&self, now: Millis) -> ControlChange {
-        ControlChange::new(self.desired.control(), self.precedence().next_control(now))
+        let per_instance = self.metadata.queues().iter().filter(|(_, queue)| queue.per_instance);
+        let per_instance = per_instance.map(|(name, _)| name.clone()).collect();
+        ControlChange::new(
+            self.desired.control(),
+            self.precedence().next_control(now),
+            per_instance,
+        )
     }
 
     /// Fills in the service, the control record's generation and the time of a decision.

@@ -5,7 +5,7 @@
 //! the instances follow. A *quiet* record only adjusts a throttle that is already in force, so it
 //! comes with no decision, and Weir awaits no confirmation of it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::coordinator::Service;
 use super::partition_rates::{self, json_bytes, resplit};
@@ -148,11 +148,14 @@ impl Service {
         effects.push(Effect::PublishControl { service: self.name.clone(), control: Some(control) });
     }
 
-    /// Returns the lag of each partition that a queue reads.
+    /// Returns the lag of each partition that a queue reads, its retry topics included.
     fn partitions<'a>(&self, queue: &QueueName, lag: &'a Lag) -> Vec<&'a PartitionLag> {
         let Some(queue) = self.metadata.queues().get(queue) else { return Vec::new() };
-        let group = queue.group.as_ref().and_then(|group| lag.group(group));
-        let all = group.into_iter().flat_map(|group| &group.partitions);
-        all.filter(|one| queue.consumes(&one.topic)).collect()
+        let mut all = Vec::new();
+        for group in BTreeSet::from_iter(queue.groups()).into_iter().filter_map(|it| lag.group(it))
+        {
+            all.extend(group.partitions.iter().filter(|one| queue.reads(&group.group, &one.topic)));
+        }
+        all
     }
 }

@@ -18,6 +18,7 @@ mod notifications;
 mod override_ids;
 mod override_status;
 mod overrides;
+mod queue_groups;
 mod random;
 mod replays;
 mod restore;

@@ -134,6 +134,18 @@ fn work_that_waits_a_whole_window_is_a_stall() {
 }
 
 #[test]
+fn a_record_that_waits_out_its_backoff_has_no_age_and_stalls_only_a_window_after_it_is_due() {
+    let mut fixture = Fixture::new();
+    fixture.run(1, 0, 0);
+    (fixture.a().next, fixture.a().due) = (Some(0), Some(fixture.now + 600_000));
+    let waiting = fixture.run(599, 1, 0);
+    assert_eq!((waiting.status, waiting.lag, waiting.age_ms), (Ok, Some(599), Some(0)));
+    let due = fixture.run(45, 0, 0);
+    assert_eq!((due.status, due.age_ms), (Ok, Some(44_000)));
+    assert_eq!(fixture.run(1, 0, 0).status, Stalled);
+}
+
+#[test]
 fn a_backlog_that_shrinks_has_rates_and_a_drain_time() {
     let mut fixture = Fixture::new();
     fixture.a().end = Some(10_000);

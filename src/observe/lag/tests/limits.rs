@@ -21,6 +21,7 @@ fn largest(name: &str, step: i64) -> GroupSample {
         open: Some(3 * far),
         next: Some(2 * far),
         timestamp: Some(1_700_000_000_000),
+        due: Some(1_700_000_000_000),
         unassigned: true,
     };
     GroupSample {
