@@ -51,11 +51,14 @@ pub const HEARTBEAT_INTERVAL_MS: std::ops::RangeInclusive<u32> = 100..=3_600_000
 pub(crate) const REJECTED_VALUE_BYTES: usize = 4_096;
 
 /// Rejects a count above `limit`. `what` is the plural noun for the message, such as `gauges`.
+#[inline]
 pub(crate) fn at_most(what: &str, count: usize, limit: usize) -> Result<(), Invalid> {
-    if count > limit {
-        return Err(Invalid::new(format!("{count} {what}: the limit is {limit}")));
-    }
-    Ok(())
+    if count > limit { Err(too_many(what, count, limit)) } else { Ok(()) }
+}
+
+#[cold]
+fn too_many(what: &str, count: usize, limit: usize) -> Invalid {
+    Invalid::new(format!("{count} {what}: the limit is {limit}"))
 }
 
 /// Rejects the first of the named fields that is longer than [`TEXT_BYTES`].

@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use super::invalid::Invalid;
 use super::lenient::{self, Text};
 use super::time::{Millis, from_epoch, parse_event_time};
-use super::{json, limits, names};
+use super::{limits, names};
 
 /// One business event, such as `Order.Ackn`, with its duration and the steps within it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -92,13 +92,6 @@ impl<'a> Metric<'a> {
     /// Creates an event with only its type.
     pub fn new(event_type: impl Into<Cow<'a, str>>) -> Self {
         Self { event_type: event_type.into(), ..Self::default() }
-    }
-
-    /// Reads and validates one event.
-    pub fn parse(text: &'a str) -> Result<Self, Invalid> {
-        let metric: Self = json::parse_object(text)?;
-        metric.validate()?;
-        Ok(metric)
     }
 
     /// Reads only the timestamp of an invalid event, if that field is valid.

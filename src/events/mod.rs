@@ -28,6 +28,7 @@ mod letter_repair;
 pub mod limits;
 pub(crate) mod mask;
 mod metric;
+mod metric_scanner;
 mod metric_window;
 mod names;
 mod offsets;

@@ -14,10 +14,11 @@ use serde::{Deserialize, Deserializer, Serialize};
 use super::invalid::Invalid;
 use super::lenient::Text;
 use super::limits::{GROUP_BYTES, NAME_BYTES, at_most};
+use super::text::trim;
 
 /// Returns the trimmed name, unless it is empty, is too long or has a control character.
 pub(crate) fn checked(text: &str) -> Result<&str, Invalid> {
-    let name = text.trim();
+    let name = trim(text);
     at_most("bytes in a name", name.len(), NAME_BYTES)?;
     if name.is_empty() {
         return Err(Invalid::new("the name is empty"));

@@ -1,4 +1,4 @@
-//! Shortens text that would exceed a size limit.
+//! Shortens text: to a size limit, or by the space around it.
 
 /// Truncates a text to at most `bytes`. A truncated text ends with `…`.
 pub(crate) fn ellipsize(mut text: String, bytes: usize) -> String {
@@ -6,4 +6,13 @@ pub(crate) fn ellipsize(mut text: String, bytes: usize) -> String {
         text.replace_range(text.floor_char_boundary(bytes.saturating_sub("…".len())).., "…");
     }
     text
+}
+
+/// Does what [`str::trim`] does, and is quicker for text that has no space around it.
+#[inline]
+pub(super) fn trim(text: &str) -> &str {
+    match text.as_bytes() {
+        [b'!'..=b'~', .., b'!'..=b'~'] => text,
+        _ => text.trim(),
+    }
 }
