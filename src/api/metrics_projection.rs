@@ -19,8 +19,8 @@ use crate::events::Millis;
 
 /// The shortest time between two updates of the views of series and of the shard.
 const REFRESH_INTERVAL: Millis = 500;
-/// Rollups merge at most about this many percentile sketches a second. That is a few percent of a
-/// core, since merging one takes about 8 µs.
+/// Rollups merge at most about this many percentile sketches a second. That is at most a few
+/// percent of a core.
 const MERGES_PER_SECOND: usize = 4_000;
 /// One refresh stops its rollups after this many sketches, so that the shard's inputs do not wait.
 const MERGES_PER_REFRESH: usize = 20_000;

@@ -12,7 +12,7 @@ use super::series::WindowId;
 use super::sketch::{PackedSketch, Sketch};
 use super::sketch_builder::SketchBuilder;
 use crate::domain::metrics::Objective;
-use crate::events::{Attainment, Invalid, Metric, MetricWindow, Millis, SlowEvent, limits};
+use crate::events::{Attainment, Distribution, Invalid, Metric, MetricWindow, Millis, SlowEvent, limits};
 
 /// The most distinct step names in one window.
 const MAX_STEPS: usize = 100;
@@ -97,6 +97,11 @@ impl<S> Aggregate<S> {
 impl Aggregate {
     pub fn unpack(&self) -> UnpackedAggregate {
         self.map(PackedSketch::unpack)
+    }
+
+    /// Does what [`UnpackedAggregate::to_window`] does, with sketches, and copies nothing twice.
+    pub fn to_published(&self, id: &WindowId, part: u32) -> MetricWindow {
+        self.summarize(id, part, PackedSketch::to_distribution)
     }
 
     /// Fails if the merged aggregate would have too many distinct steps.
@@ -246,6 +251,17 @@ impl UnpackedAggregate {
     /// Converts the aggregate to the record that is published and served. `part` is 0 for a
     /// window's on-time events, and counts up for each batch of late ones.
     pub fn to_window(&self, id: &WindowId, part: u32, with_sketches: bool) -> MetricWindow {
+        self.summarize(id, part, |sketch| sketch.to_distribution(with_sketches))
+    }
+}
+
+impl<S> Aggregate<S> {
+    fn summarize(
+        &self,
+        id: &WindowId,
+        part: u32,
+        distribution: impl Fn(&S) -> Option<Distribution>,
+    ) -> MetricWindow {
         let attainment = |ObjectiveCounts { threshold_ms, target, good, total }| {
             let burn_rate = (total - good) as f64 / total as f64 / (1.0 - target);
             Attainment {
@@ -258,7 +274,7 @@ impl UnpackedAggregate {
             }
         };
         let steps = self.steps.iter().filter_map(|(name, sketch)| {
-            Some((name.clone(), sketch.to_distribution(with_sketches)?))
+            Some((name.clone(), distribution(sketch)?))
         });
         MetricWindow {
             event_type: id.series.event_type.clone(),
@@ -269,10 +285,7 @@ impl UnpackedAggregate {
             late: part > 0,
             incomplete: false,
             count: self.count,
-            duration: self
-                .duration
-                .as_ref()
-                .and_then(|sketch| sketch.to_distribution(with_sketches)),
+            duration: self.duration.as_ref().and_then(&distribution),
             steps: steps.collect(),
             slowest: self.slowest.clone(),
             objective: self.objective.filter(|counts| counts.total > 0).map(attainment),

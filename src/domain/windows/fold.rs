@@ -4,6 +4,7 @@
 //!
 //! Every business event passes through [`Fold::add`], which makes it the hottest path in Weir.
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -97,10 +98,16 @@ impl Fold {
             }
         };
         let owner_type = event.owner_type.as_deref().filter(|_| *by_owner);
-        let found = windows.binary_search_by(|window| {
+        let order = |window: &WindowBuilder| {
             (window.start, window.late, window.owner_type.as_deref())
                 .cmp(&(start, late, owner_type))
-        });
+        };
+        // Events come roughly in the order of their time, which mostly saves the search.
+        let found = match windows.last().map(order) {
+            Some(Ordering::Equal) => Ok(windows.len() - 1),
+            Some(Ordering::Greater) => windows.binary_search_by(order),
+            _ => Err(windows.len()),
+        };
         let window = match found {
             Ok(index) => &mut windows[index],
             Err(index) => {

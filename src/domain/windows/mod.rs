@@ -28,6 +28,7 @@ mod series;
 mod shares;
 mod sketch;
 mod sketch_builder;
+mod sketch_format;
 mod state_key;
 mod step;
 mod store;

@@ -81,7 +81,7 @@ pub fn publish_left_out(id: &WindowId, aggregate: &Aggregate, step: &mut Step) {
         return publish(id, true, aggregate, step);
     }
     let number = step.store.closed.number_unkept_part(id);
-    let window = Box::new(aggregate.unpack().to_window(id, number, true));
+    let window = Box::new(aggregate.to_published(id, number));
     step.effects.push(Effect::PublishWindow { window });
 }
 
@@ -102,8 +102,7 @@ fn publish(id: &WindowId, late: bool, aggregate: &Aggregate, step: &mut Step) {
     // `complete_until` is the latest window end for which every on-time event has been applied.
     let part = Part { aggregate, late, is_early: Some(id.end) > step.horizon.complete_until };
     let number = step.store.closed.add_part(id, &part, step.settings, step.now);
-    // The `true` includes the percentile sketches, so that consumers can merge windows.
-    let mut window = Box::new(aggregate.unpack().to_window(id, number, true));
+    let mut window = Box::new(aggregate.to_published(id, number));
     window.incomplete = part.is_early && !late;
     step.effects.push(Effect::PublishWindow { window });
 }
