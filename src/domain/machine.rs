@@ -14,6 +14,8 @@ use crate::events::{Millis, Topic};
 /// the newest that it reads.
 pub const FORMAT: u32 = 2;
 
+const SERIALIZES: &str = "Weir's own types have text keys and cannot fail to serialize";
+
 /// The state of one journal partition, and the decisions that follow from it.
 ///
 /// The shard loop restores a machine, and then repeats three steps: it applies some entries, calls
@@ -101,6 +103,38 @@ pub fn encode<T: Serialize>(data: &T) -> Vec<u8> {
     to_json(&Envelope { v: FORMAT, data })
 }
 
+/// Builds what [`encode`] makes of a list, one item at a time and in one buffer.
+pub struct EncodedList(Vec<u8>);
+
+impl Default for EncodedList {
+    fn default() -> Self {
+        let mut start = encode(&[(); 0]);
+        start.truncate(start.len() - Self::END.len());
+        Self(start)
+    }
+}
+
+impl EncodedList {
+    const END: &[u8] = b"]}";
+
+    pub fn push(&mut self, item: &impl Serialize) {
+        if !self.0.ends_with(b"[") {
+            self.0.push(b',');
+        }
+        serde_json::to_writer(&mut self.0, item).expect(SERIALIZES);
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn finish(mut self) -> Vec<u8> {
+        self.0.extend_from_slice(Self::END);
+        self.0.shrink_to_fit();
+        self.0
+    }
+}
+
 /// Unwraps an envelope. A record of a newer storage format is refused even if its data would parse.
 pub fn decode<T: DeserializeOwned>(record: &[u8]) -> Result<T, Unreadable> {
     match serde_json::from_slice::<Envelope<T>>(record) {
@@ -119,5 +153,20 @@ pub fn is_format_1(record: &[u8]) -> bool {
 }
 
 pub fn to_json<T: Serialize>(value: &T) -> Vec<u8> {
-    serde_json::to_vec(value).expect("Weir's own types have text keys and cannot fail to serialize")
+    serde_json::to_vec(value).expect(SERIALIZES)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_list_that_is_built_item_by_item_is_encoded_like_any_other() {
+        let items = [vec![], vec!["["], vec!["a", "b"]];
+        for length in 0..=items.len() {
+            let mut list = EncodedList::default();
+            items[..length].iter().for_each(|item| list.push(item));
+            assert_eq!(list.finish(), encode(&&items[..length]));
+        }
+    }
 }

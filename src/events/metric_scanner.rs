@@ -106,7 +106,8 @@ impl<'a> Scanner<'a> {
     /// Takes `word` if it comes next.
     #[inline(always)]
     fn take_word(&mut self, word: &[u8]) -> bool {
-        let is_next = self.peek() == Some(word[0]) && self.text.as_bytes()[self.at..].starts_with(word);
+        let is_next =
+            self.peek() == Some(word[0]) && self.text.as_bytes()[self.at..].starts_with(word);
         if is_next {
             self.at += word.len();
         }
@@ -221,7 +222,10 @@ impl<'a> Scanner<'a> {
         match self.peek()? {
             b'"' => self.string().map(drop),
             b'0'..=b'9' => self.number().map(drop),
-            _ => ["null", "true", "false"].iter().any(|it| self.take_word(it.as_bytes())).then_some(()),
+            _ => ["null", "true", "false"]
+                .iter()
+                .any(|it| self.take_word(it.as_bytes()))
+                .then_some(()),
         }
     }
 }
@@ -286,7 +290,8 @@ mod tests {
             2 => steps,
             1 => (select(others.to_vec()), prop_oneof![odd, number, text]),
         ];
-        (pair, "[ \n]?").prop_map(|((key, value), space)| format!("\"{key}\":{space}{value}{space}"))
+        (pair, "[ \n]?")
+            .prop_map(|((key, value), space)| format!("\"{key}\":{space}{value}{space}"))
     }
 
     proptest! {

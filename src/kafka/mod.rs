@@ -4,6 +4,8 @@
 #[cfg(feature = "server")]
 pub mod admin;
 #[cfg(feature = "server")]
+mod batched_record;
+#[cfg(feature = "server")]
 mod clock;
 mod cluster;
 #[cfg(feature = "server")]
@@ -23,6 +25,8 @@ mod property;
 mod property_names;
 #[cfg(feature = "server")]
 mod reader;
+#[cfg(feature = "server")]
+mod rounds;
 pub mod sign_in;
 #[cfg(feature = "server")]
 mod signal;
@@ -43,6 +47,7 @@ pub use snapshot_header::{has_snapshot_between, snapshot_number};
 #[cfg(feature = "server")]
 pub use {
     admin::{Admin, ClusterMetadata},
+    batched_record::detach,
     clock::Clock,
     handle::KafkaHandle,
     headers::headers,

@@ -10,10 +10,11 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
-use rdkafka::error::RDKafkaErrorCode::TopicAuthorizationFailed;
+use rdkafka::error::RDKafkaErrorCode::{Fatal, NoError, TopicAuthorizationFailed};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{Message, Offset, Timestamp, TopicPartitionList};
 
+use super::batched_record::{BatchedRecord, take_batch};
 use super::cluster::{Cluster, Logged};
 use super::sign_in::{CreateClient, KafkaClient};
 use super::signal::Signal;
@@ -193,6 +194,19 @@ impl Reader {
             }
             polled => Ok(polled.and_then(Result::ok)),
         }
+    }
+
+    /// Returns several records that are at hand, at less cost for each than [`poll`](Self::poll).
+    /// They all count as returned, also for [`positions`](Self::positions) and after a pause.
+    /// librdkafka's debug messages among them are dropped.
+    pub fn poll_batch(&self) -> Result<Vec<BatchedRecord<'_>>> {
+        let mut batch = take_batch(&*self.consumer);
+        let mut errors = batch.iter().map(BatchedRecord::error);
+        if let Some(error) = errors.find(|it| matches!(it, Fatal | TopicAuthorizationFailed)) {
+            return Err(KafkaError::MessageConsumption(error).into());
+        }
+        batch.retain(|record| record.error() == NoError);
+        Ok(batch)
     }
 
     /// Spends `wait` on the reader's signal, if it has one. Returns what is left for librdkafka,

@@ -13,6 +13,7 @@ use rdkafka::{ClientContext, TopicPartitionList};
 use super::admin::leave_uncompressed;
 use super::cluster::{Cluster, Logged};
 use super::helper_thread::HelperThread;
+use super::rounds::{BATCH_BYTES, Placement, rounds};
 use super::sign_in::{CreateClient, KafkaClient};
 use super::snapshot_header::SNAPSHOT_HEADER;
 use crate::events::{ServiceName, Topic};
@@ -68,6 +69,7 @@ impl TransactionalProducer {
 
     /// Builds the producer without taking its id, so it can commit nothing.
     pub fn create(cluster: &Cluster, prefix: &str, id: &str) -> KafkaResult<Self> {
+        let batch_bytes = BATCH_BYTES.to_string();
         let defaults = [
             ("transactional.id", id),
             ("message.max.bytes", "8388608"),
@@ -79,8 +81,7 @@ impl TransactionalProducer {
             // With librdkafka's default, sending offsets can hang for ever after all brokers were
             // down.
             ("metadata.recovery.strategy", "none"),
-            // Reading one dead letter back fetches its whole batch, so batches are kept small.
-            ("batch.size", "131072"),
+            ("batch.size", batch_bytes.as_str()),
         ];
         let producer: KafkaClient<BaseProducer<Logged>> =
             cluster.producer(id, &defaults).create_client(Logged)?;
@@ -147,7 +148,24 @@ impl TransactionalProducer {
         self.flush()
     }
 
+    /// Gives the records to librdkafka, and waits for all but their last round.
     fn enqueue(&self, records: &[Record]) -> KafkaResult<()> {
+        let all = rounds(records, |record| Placement {
+            topic: (record.topic, record.service.as_ref()),
+            partition: record.partition,
+            bytes: record.key.as_ref().map_or(0, String::len)
+                + record.value.as_ref().map_or(0, Vec::len),
+        });
+        for (number, round) in all.into_iter().enumerate() {
+            if number > 0 {
+                self.flush()?;
+            }
+            self.enqueue_round(round)?;
+        }
+        Ok(())
+    }
+
+    fn enqueue_round(&self, records: Vec<&Record>) -> KafkaResult<()> {
         let mut uncompressed = BTreeSet::new();
         for Record { topic, service, partition, key, value, snapshot } in records {
             let is_new_for_clients =

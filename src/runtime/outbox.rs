@@ -11,7 +11,7 @@ use super::excerpt::{rejection, shown_part};
 use super::rejections::{BadInput, Rejections};
 use crate::domain::alarms::BundleRecord;
 use crate::domain::journal::Entry;
-use crate::domain::machine::{Position, encode, to_json};
+use crate::domain::machine::{EncodedList, Position, to_json};
 use crate::domain::windows::Partial;
 use crate::events::{
     Control, Ending, Invalid, Millis, Outcome, Rejected, Retry, ServiceName, Topic,
@@ -22,14 +22,12 @@ use crate::runtime::batch::Output;
 /// A journal record is closed once its entries pass this size.
 const JOURNAL_RECORD_BYTES: usize = 256 * 1024;
 
-type Entries = Vec<Box<serde_json::value::RawValue>>;
-
 pub struct Outbox<'a> {
     context: &'a Context,
     records: Vec<Record>,
     bytes: usize,
-    /// For each shard, the entries of its open journal record and their size.
-    entries: BTreeMap<(Topic, i32), (Entries, usize)>,
+    /// For each shard, its open journal record.
+    entries: BTreeMap<(Topic, i32), EncodedList>,
     /// The increments of Prometheus counters that wait for the commit, by counter, label name and
     /// label value.
     counts: BTreeMap<(&'static str, &'static str, String), u64>,
@@ -86,25 +84,22 @@ impl<'a> Outbox<'a> {
 
     /// Adds an entry to the shard's open journal record.
     pub fn journal(&mut self, journal: Topic, shard: i32, entry: &Entry) {
-        let entry = serde_json::value::to_raw_value(entry)
-            .expect("an entry has text keys and cannot fail to serialize");
-        let (entries, bytes) = self.entries.entry((journal, shard)).or_default();
-        *bytes += entry.get().len();
+        let entries = self.entries.entry((journal, shard)).or_default();
         entries.push(entry);
-        if *bytes > JOURNAL_RECORD_BYTES {
+        if entries.bytes() > JOURNAL_RECORD_BYTES {
             self.close_journal_record((journal, shard));
         }
     }
 
     fn close_journal_record(&mut self, (topic, shard): (Topic, i32)) {
-        if let Some((entries, _)) = self.entries.remove(&(topic, shard)) {
+        if let Some(entries) = self.entries.remove(&(topic, shard)) {
             self.push(Record {
                 topic,
                 service: None,
                 snapshot: None,
                 partition: Some(shard),
                 key: None,
-                value: Some(encode(&entries)),
+                value: Some(entries.finish()),
             });
         }
     }

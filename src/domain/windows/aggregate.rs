@@ -12,7 +12,9 @@ use super::series::WindowId;
 use super::sketch::{PackedSketch, Sketch};
 use super::sketch_builder::SketchBuilder;
 use crate::domain::metrics::Objective;
-use crate::events::{Attainment, Distribution, Invalid, Metric, MetricWindow, Millis, SlowEvent, limits};
+use crate::events::{
+    Attainment, Distribution, Invalid, Metric, MetricWindow, Millis, SlowEvent, limits,
+};
 
 /// The most distinct step names in one window.
 const MAX_STEPS: usize = 100;
@@ -273,9 +275,10 @@ impl<S> Aggregate<S> {
                 burn_rate: (burn_rate * 1e6).round() / 1e6,
             }
         };
-        let steps = self.steps.iter().filter_map(|(name, sketch)| {
-            Some((name.clone(), distribution(sketch)?))
-        });
+        let steps = self
+            .steps
+            .iter()
+            .filter_map(|(name, sketch)| Some((name.clone(), distribution(sketch)?)));
         MetricWindow {
             event_type: id.series.event_type.clone(),
             owner_type: id.series.owner_type.clone(),

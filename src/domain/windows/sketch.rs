@@ -35,7 +35,10 @@ impl Sketch {
         let (mut ours, mut theirs) = (&own.bins[..], &other.bins[..]);
         while let (Some(&(one, first)), Some(&(another, second))) = (ours.first(), theirs.first()) {
             let (is_ours, is_theirs) = (one <= another, another <= one);
-            bins.push((one.min(another), first * u64::from(is_ours) + second * u64::from(is_theirs)));
+            bins.push((
+                one.min(another),
+                first * u64::from(is_ours) + second * u64::from(is_theirs),
+            ));
             (ours, theirs) = (&ours[usize::from(is_ours)..], &theirs[usize::from(is_theirs)..]);
         }
         bins.extend_from_slice(ours);
@@ -77,7 +80,8 @@ impl Sketch {
         let count = Some(self.0.count()).filter(|count| *count > 0)?;
         let Histogram { min, max, sum, .. } = self.0;
         let [p50, p90, p95, p99] = [50, 90, 95, 99].map(|percent| self.percentile(percent, count));
-        let (mean, sketch) = (sum / count as f64, with_sketch.then(|| STANDARD.encode(self.0.encode())));
+        let (mean, sketch) =
+            (sum / count as f64, with_sketch.then(|| STANDARD.encode(self.0.encode())));
         Some(Distribution { count, sum, min, max, mean, p50, p90, p95, p99, sketch })
     }
 }

@@ -47,7 +47,8 @@ impl SketchBuilder {
     pub fn pack(self) -> PackedSketch {
         let Self { bins: added, zeros, min, max, sum } = self;
         let mut histogram = Histogram { bins: Vec::new(), zeros, min, max, sum };
-        if let (Some(low), Some(high)) = (added.iter().copied().min(), added.iter().copied().max()) {
+        if let (Some(low), Some(high)) = (added.iter().copied().min(), added.iter().copied().max())
+        {
             let mut counts = vec![0; (high - low) as usize + 1];
             added.iter().for_each(|bin| counts[(bin - low) as usize] += 1);
             histogram.bins.reserve(counts.len().min(added.len()));

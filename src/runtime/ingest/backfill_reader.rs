@@ -29,7 +29,7 @@ use crate::runtime::task::{Role, Task};
 /// One read ends after this time, or once it has folded this many sketches, or histograms of
 /// values. A shard publishes that many in well under 100 ms, and live events can wait behind them.
 const MAX_READ_TIME: Duration = Duration::from_millis(50);
-const MAX_SKETCHES: usize = 2_000;
+const MAX_SKETCHES: usize = 4_000;
 /// The longest wait for a record, once the read has some.
 const FETCH_WAIT: Duration = Duration::from_millis(5);
 /// When no record has come for this long, the reader checks that the records still exist.

@@ -59,6 +59,9 @@ pub trait Ingest {
     /// Whether a batch that is full ends even within a record that is an array, and whether other
     /// records may overtake the arrays in a flood of invalid events, which are slow to parse.
     const SPLITS_ARRAYS: bool = false;
+    /// Whether records are so many and so cheap that it pays to take several at a time from the
+    /// reader.
+    const POLLS_BATCHES: bool = false;
 
     /// Is called once with the task's reader, before any record is read.
     fn prepare(&mut self, _reader: &Reader) -> Result<()> {

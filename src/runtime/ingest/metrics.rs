@@ -80,6 +80,7 @@ impl Ingest for MetricsIngest<'_> {
     const INPUTS: &'static [Topic] = &[Topic::Metrics];
     const READER_PROPERTIES: &'static [(&'static str, &'static str)] = Reader::METRICS;
     const READS_PAST_AVRO: bool = true;
+    const POLLS_BATCHES: bool = true;
 
     fn owns_partition(&self, partition: i32) -> bool {
         partition % self.shards == self.task.number

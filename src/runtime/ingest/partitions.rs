@@ -40,10 +40,12 @@ impl InputPartitions {
 
     /// Returns the index of a record's partition in `active`. It returns `None` if the record must
     /// be ignored, because it was fetched before its partition was lost.
-    pub fn index_of(&self, record: &impl Message) -> Option<usize> {
+    pub fn index_of(&self, record: &impl Message, inputs: &[Topic]) -> Option<usize> {
         let partition = record.partition();
         let mut all = self.active.iter();
-        all.position(|it| it.partition == partition && it.topic_name == record.topic())
+        all.position(|it| {
+            it.partition == partition && (inputs.len() == 1 || it.topic_name == record.topic())
+        })
     }
 
     /// Returns the offsets to commit.

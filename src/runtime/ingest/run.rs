@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use rdkafka::Message;
+use rdkafka::message::BorrowedHeaders;
 
 use super::arrays::{ArrayReader, is_deferrable};
 use super::configuration::check_config_record;
@@ -24,7 +25,7 @@ use super::watermarks::Watermarks;
 use crate::codec::{Decoder, Frame, SchemaKey, is_avro};
 use crate::domain::machine::Position;
 use crate::events::{Invalid, Millis, Topic, behind_schema_id};
-use crate::kafka::{Reader, append_time};
+use crate::kafka::{Reader, append_time, detach};
 use crate::runtime::checkpoint::ReadAhead;
 use crate::runtime::outbox::Outbox;
 use crate::runtime::task::Task;
@@ -209,16 +210,31 @@ impl<I: Ingest> IngestLoop<'_, I> {
         let reader = self.reader;
         loop {
             let Some(record) = reader.poll(std::mem::take(&mut wait))? else { return Ok(true) };
-            self.events_in_turn += 1;
-            if let Some(index) = self.partitions.index_of(&record)
-                && (self.partitions.active[index].is_holding() || !self.handle(index, &record)?)
-            {
-                self.partitions.active[index].hold(record.detach(), reader)?;
+            self.handle_or_hold(&record, false)?;
+            if I::POLLS_BATCHES && !self.is_turn_over() {
+                for record in reader.poll_batch()? {
+                    self.handle_or_hold(&record, self.is_full())?;
+                }
             }
             if self.is_turn_over() {
                 return Ok(false);
             }
         }
+    }
+
+    /// Handles a record from the reader. It is held if it `must_wait`, if earlier records of its
+    /// partition are held, or if it cannot be finished.
+    fn handle_or_hold(
+        &mut self,
+        record: &impl Message<Headers = BorrowedHeaders>,
+        must_wait: bool,
+    ) -> Result<()> {
+        self.events_in_turn += 1;
+        let Some(index) = self.partitions.index_of(record, I::INPUTS) else { return Ok(()) };
+        if must_wait || self.partitions.active[index].is_holding() || !self.handle(index, record)? {
+            self.partitions.active[index].hold(detach(record), self.reader)?;
+        }
+        Ok(())
     }
 
     /// Handles held records of the next partition that has any to handle.
@@ -303,7 +319,7 @@ impl<I: Ingest> IngestLoop<'_, I> {
             && let Some(record) = self.arrays.poll()?
         {
             self.events_in_turn += 1;
-            let Some(index) = self.partitions.index_of(&record) else { continue };
+            let Some(index) = self.partitions.index_of(&record, I::INPUTS) else { continue };
             let (input, offset) = (&mut self.partitions.active[index], record.offset());
             let at = input.clock.date_again(append_time(&record).unwrap_or(0));
             let handled = match input.begin_again(offset, at) {
