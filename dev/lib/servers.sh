@@ -54,6 +54,8 @@ kafka_home() {
 
 frameworks_home() { cached ../tests/frameworks dependency:copy-dependencies; }
 
+connect_home() { cached ../tests/platforms/connect dependency:copy-dependencies; }
+
 # kafka_tool CLASS ARGS...: a bare class name is looked up among Kafka's tools.
 kafka_tool() {
     local class=$1 home
