@@ -40,6 +40,8 @@ mod observe;
 mod runtime;
 #[cfg(feature = "server")]
 mod store;
+#[cfg(feature = "server")]
+mod tls_files;
 
 #[cfg(feature = "server")]
 pub use {cli::main_with, domain::fleet::policy};

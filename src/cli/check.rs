@@ -64,6 +64,7 @@ pub async fn run(
     let (letters, alarms) = (&settings.letters, &settings.alarms);
     let optional = [
         (settings.schedules.len(), "schedule", "schedules"),
+        (settings.connect.len(), "Kafka Connect cluster", "Kafka Connect clusters"),
         (letters.policy.len(), "retry policy", "retry policies"),
         (letters.target.len(), "target", "targets"),
         (letters.source.len(), "dead-letter source", "dead-letter sources"),

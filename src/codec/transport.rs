@@ -5,14 +5,13 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
-use openssl::pkey::PKey;
-use reqwest::{Certificate, Identity, RequestBuilder, Response, StatusCode};
+use anyhow::Result;
+use reqwest::{RequestBuilder, Response, StatusCode};
 use tokio::sync::Mutex;
 
 use super::options::{Login, Oidc, RegistryOptions, read_secret};
 use crate::kafka::sign_in::ClientCredentials;
-use crate::text_file::read_secret_file;
+use crate::tls_files::TlsClient;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// The least time between two requests for a token, however many fetches are failing.
@@ -21,14 +20,9 @@ const MIN_TOKEN_INTERVAL: Duration = Duration::from_secs(1);
 pub struct Transport {
     options: RegistryOptions,
     login: Login,
-    /// The HTTP client, and the files that it was built from.
-    http: Mutex<(Pems, reqwest::Client)>,
+    http: TlsClient,
     grant: Mutex<Option<Grant>>,
 }
-
-/// The contents of the files that `[schema_registry]` names in `ca`, `certificate` and `key`.
-#[derive(PartialEq)]
-struct Pems([Option<String>; 3]);
 
 /// The OIDC issuer's latest answer.
 struct Grant {
@@ -59,17 +53,19 @@ impl Grant {
 
 impl Transport {
     pub fn new(options: &RegistryOptions, login: Login) -> Result<Self> {
-        let pems = Pems::read(options)?;
-        let http = pems.client()?;
-        let (http, grant) = (Mutex::new((pems, http)), Mutex::default());
-        Ok(Self { options: options.clone(), login, http, grant })
+        let files = [&options.ca, &options.certificate, &options.key].map(Clone::clone);
+        let builder = || reqwest::Client::builder().timeout(TIMEOUT);
+        let http = TlsClient::new("schema_registry", files, builder);
+        // Files that cannot be used fail the start.
+        http.get()?;
+        Ok(Self { options: options.clone(), login, http, grant: Mutex::default() })
     }
 
     pub async fn send(
         &self,
         request: impl FnOnce(&reqwest::Client) -> RequestBuilder,
     ) -> Result<Response> {
-        let http = self.http().await?;
+        let http = self.http.get()?;
         let mut request = match &self.login {
             Login::None => request(&http),
             Login::Basic(user, password) => {
@@ -100,16 +96,6 @@ impl Transport {
         Ok(response)
     }
 
-    async fn http(&self) -> Result<reqwest::Client> {
-        let pems = Pems::read(&self.options)?;
-        let mut http = self.http.lock().await;
-        if http.0 != pems {
-            let client = pems.client()?;
-            *http = (pems, client);
-        }
-        Ok(http.1.clone())
-    }
-
     /// Returns the last token, or a new one once half of its lifetime has passed.
     async fn token(&self, oidc: &Oidc, http: &reqwest::Client) -> Result<String> {
         let mut last = self.grant.lock().await;
@@ -135,37 +121,6 @@ async fn fetch_token(oidc: &Oidc, http: &reqwest::Client) -> Result<(String, Dur
     };
     let token = credentials.fetch(http).await.map_err(anyhow::Error::msg)?;
     Ok((token.value, token.lifetime))
-}
-
-impl Pems {
-    fn read(options: &RegistryOptions) -> Result<Self> {
-        let [ca, certificate, key] = [&options.ca, &options.certificate, &options.key]
-            .map(|path| path.as_deref().map(read_secret_file).transpose());
-        Ok(Self([ca?, certificate?, key?]))
-    }
-
-    fn client(&self) -> Result<reqwest::Client> {
-        let [ca, certificate, key] = &self.0;
-        let mut client = reqwest::Client::builder().timeout(TIMEOUT);
-        if let Some(ca) = ca {
-            let all = Certificate::from_pem_bundle(ca.as_bytes()).ok().filter(|it| !it.is_empty());
-            client = client
-                .tls_certs_merge(all.context("schema_registry.ca holds no certificate in PEM")?);
-        }
-        if let (Some(certificate), Some(key)) = (certificate, key) {
-            // Without a callback, OpenSSL would ask the terminal for a passphrase.
-            let key = PKey::private_key_from_pem_callback(key.as_bytes(), |_| Ok(0)).ok().context(
-                "schema_registry.key holds no private key in PEM, or one with a passphrase",
-            )?;
-            // reqwest takes only PKCS #8, while tools such as cert-manager write PKCS #1.
-            let key = key.private_key_to_pem_pkcs8()?;
-            let identity = Identity::from_pkcs8_pem(certificate.as_bytes(), &key).ok();
-            client = client.identity(
-                identity.context("schema_registry.certificate holds no certificate in PEM")?,
-            );
-        }
-        client.build().context("schema_registry.key must be the key of the first certificate")
-    }
 }
 
 #[cfg(test)]

@@ -11,6 +11,7 @@ use toml::Spanned;
 
 use super::access::AccessSection;
 use crate::codec::RegistryOptions;
+use crate::domain::connect::ConnectWorker;
 use crate::domain::delivery::{AlarmSettings, LetterSettings, NotificationSettings, Secret};
 use crate::domain::lag::LagSettings;
 use crate::domain::limits::MemorySettings;
@@ -76,6 +77,9 @@ pub struct File {
     /// client.
     #[cfg_attr(test, schema(value_type = Vec<KnownService>))]
     pub service: Vec<Spanned<KnownService>>,
+    /// A Kafka Connect cluster, each of whose sink connectors is a service.
+    #[cfg_attr(test, schema(value_type = Vec<ConnectWorker>))]
+    pub connect: Vec<Spanned<ConnectWorker>>,
     /// A rule, which pauses, scales, throttles or alerts while a condition is true.
     #[cfg_attr(test, schema(value_type = Vec<Rule>))]
     pub rule: Vec<Spanned<Rule>>,

@@ -16,8 +16,9 @@ use super::merge::merge;
 use super::rule_checks::{check_alarm_names, check_dependency_names, check_objectives};
 use super::secrets::{read_secret, read_secrets, read_templates};
 use super::sources::Sources;
-use super::{include, kafka_properties};
+use super::{connect, include, kafka_properties};
 use crate::codec::RegistryOptions;
+use crate::domain::connect::ConnectWorker;
 use crate::domain::delivery::{AlarmSettings, InvalidSetting, LetterSettings};
 use crate::domain::lag::LagSettings;
 use crate::domain::limits::MemorySettings;
@@ -38,6 +39,8 @@ pub struct Config {
     pub settings: Settings,
     /// The dependencies with their passwords.
     pub dependencies: Vec<Dependency>,
+    /// `[[connect]]` with its credentials.
+    pub connect: Vec<ConnectWorker>,
     /// `[dead_letters]` with its secrets.
     pub letters: LetterSettings,
     /// `[alarms]` with its secrets.
@@ -96,6 +99,7 @@ impl Config {
 
         let dependencies = lines.check_each(file.dependency, Dependency::validate)?;
         let services = lines.check_each(file.service, KnownService::validate)?;
+        let connect = connect::read(file.connect, lines)?;
         let metrics = lines.check_section(file.metrics, MetricSettings::validate)?;
         let (mut letters, mut alarms) = (file.dead_letters, file.alarms);
         let checked = read_secrets(letters.secrets()).and_then(|()| letters.validate());
@@ -118,6 +122,7 @@ impl Config {
             probes: lines.check_section(file.probes, ProbeSettings::validate)?,
             dependencies: dependencies.iter().map(Dependency::without_secrets).collect(),
             services,
+            connect: connect.iter().map(ConnectWorker::without_secrets).collect(),
             rules,
             autoscalers: lines.check_each(file.autoscale, Autoscale::validate)?,
             schedules: lines.check_each(file.schedule, Schedule::validate)?,
@@ -143,6 +148,6 @@ impl Config {
         };
         let access = file.access.read().map_err(|invalid| lines.error_in("access", invalid))?;
         let includes = file.include.into_iter().zip(sources.match_counts.clone()).collect();
-        Ok(Self { process, settings, dependencies, letters, alarms, access, includes })
+        Ok(Self { process, settings, dependencies, connect, letters, alarms, access, includes })
     }
 }

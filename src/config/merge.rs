@@ -13,12 +13,13 @@ use toml::de::{DeArray, DeTable, DeValue};
 use super::sources::{Sources, folder_of};
 
 /// The lists of tables to which an included file may add, each with the key that names an entry.
-const LISTS: [(&str, Option<&str>); 10] = [
+const LISTS: [(&str, Option<&str>); 11] = [
     ("rule", Some("name")),
     ("autoscale", None),
     ("schedule", Some("name")),
     ("service", Some("name")),
     ("dependency", Some("name")),
+    ("connect", None),
     ("metrics.objective", Some("event_type")),
     ("dead_letters.source", Some("topic")),
     ("alarms.receiver", Some("name")),
@@ -113,6 +114,11 @@ fn refusal(path: &str) -> String {
     )
 }
 
+/// Returns whether a key of the table with this dotted name holds the path of a file.
+fn is_path(table: &str, key: &str) -> bool {
+    table == "access.tls" || (table == "connect" && matches!(key, "ca" | "certificate" | "key"))
+}
+
 /// Where a parsed file comes from. Its methods rewrite the file's positions as offsets, and its
 /// relative paths as paths from the working directory.
 #[derive(Clone, Copy)]
@@ -133,7 +139,7 @@ impl Origin<'_> {
             table.len() == 1 && !path.ends_with(".labels") && !path.ends_with(".headers");
         let entries = table.into_iter().map(|(key, mut value)| {
             if let DeValue::String(text) = value.get_mut()
-                && (path == "access.tls" || (is_secret && key.get_ref() == "file"))
+                && (is_path(path, key.get_ref()) || (is_secret && key.get_ref() == "file"))
             {
                 *text = self.folder.join(&**text).to_string_lossy().into_owned().into();
             }

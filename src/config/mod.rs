@@ -5,6 +5,7 @@
 //! unknown keys are tolerated.
 
 mod access;
+mod connect;
 mod cut_off;
 mod file;
 mod include;

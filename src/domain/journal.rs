@@ -13,6 +13,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::connect::ConnectReport;
 use super::dead_letters::TopicReaders;
 use super::delivery::{AlarmFigures, Conditions, LetterReading, Report, Subject};
 use super::input_watermark::InputWatermark;
@@ -58,6 +59,8 @@ pub enum Event {
     Lag(LagSample),
     /// The result of one step of a skip or a seek.
     MoveAnswer(Box<MoveAnswer>),
+    /// The connectors of a Kafka Connect cluster, or its answer to a call.
+    Connect(Box<ConnectReport>),
     /// Metric events of one series and window, folded together by the metrics ingest.
     Partial(Box<Partial>),
     /// The metrics ingest task with this number has journaled all of its inputs up to the entry's
@@ -162,6 +165,7 @@ impl TryFrom<Event> for fleet::Input {
             Event::Watermark => Self::Watermark,
             Event::Probe(result) => Self::Probe(result),
             Event::Lag(sample) => Self::Lag(sample),
+            Event::Connect(report) => Self::Connect(report),
             Event::MoveAnswer(answer) => Self::MoveAnswer(answer),
             Event::MetricReading(reading) => Self::MetricReading(reading),
             Event::LetterReading(reading) => Self::LetterReading(reading),

@@ -4,6 +4,7 @@
 pub mod alarms;
 pub mod config_log;
 pub mod congestion;
+pub mod connect;
 pub mod dead_letters;
 pub mod delivery;
 pub mod fleet;

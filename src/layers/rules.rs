@@ -10,7 +10,7 @@ const LAYERS: &[&[&str]] = &[
     &["events", "text_file"],
     &["domain"],
     &["api"],
-    &["connection_status"],
+    &["connection_status", "tls_files"],
     &["store", "kafka", "codec"],
     &["observe", "dispatch"],
     &["config"],

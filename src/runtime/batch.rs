@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use crate::api::row::Row;
 use crate::api::view::ViewChange;
+use crate::domain::connect::ConnectJob;
 use crate::domain::delivery::{NotificationAlarm, Work};
 use crate::domain::journal::{Entry, Event, FLEET};
 use crate::domain::lag::LagTargets;
@@ -39,6 +40,8 @@ pub struct Batch {
     pub targets: Option<ObserverTargets>,
     /// The steps of skips and seeks to run against Kafka.
     pub move_jobs: Vec<MoveJob>,
+    /// The calls to make to Kafka Connect.
+    pub connect_jobs: Vec<ConnectJob>,
 }
 
 /// An entry for a shard's journal. It is written outside any transaction and may be lost, so it may

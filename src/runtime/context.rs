@@ -15,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 use crate::codec::{Registry, RegistryOptions};
 use crate::config::Config;
 use crate::dispatch::{self, Credentials, WorkQueue};
+use crate::domain::connect::ConnectWorker;
 use crate::domain::delivery::{Receiver, Target};
 use crate::domain::fleet::policy::Policy;
 use crate::domain::settings::Settings;
@@ -161,6 +162,17 @@ impl Context {
         self.input_offsets.send_replace(Some(Arc::new(listed)));
         let listeners = self.tick_listeners.lock().unwrap_or_else(PoisonError::into_inner);
         listeners.iter().filter_map(Weak::upgrade).for_each(|signal| signal.raise());
+    }
+
+    /// Returns the Kafka Connect workers of the settings in force. Credentials are never written to
+    /// Kafka, and come from this node's config file where it lists the same URL.
+    pub(super) fn connect_workers(&self) -> Vec<ConnectWorker> {
+        let with_credentials = |shared: &ConnectWorker| {
+            let file = self.file.borrow();
+            let own = file.iter().flat_map(|file| &file.connect).find(|own| own.url == shared.url);
+            ConnectWorker { dead_letters: shared.dead_letters, ..own.unwrap_or(shared).clone() }
+        };
+        self.settings().iter().flat_map(|it| &it.connect).map(with_credentials).collect()
     }
 
     /// Creates the topic on which one service gets its retry commands, unless it exists.

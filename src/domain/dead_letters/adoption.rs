@@ -5,6 +5,7 @@ mod failure;
 
 use self::failure::Failure;
 use super::owners::Owners;
+use crate::domain::connect::Sink;
 use crate::domain::delivery::{Source, cut, digest};
 use crate::events::{DeadLetter, Header, KafkaRecord, Millis};
 
@@ -52,6 +53,36 @@ pub fn adopt(
     (letter.target, letter.policy) = (source.target.clone(), source.policy.clone());
     (letter.exception, letter.error) = failure.cause();
     letter.record = Some(KafkaRecord { headers: failure.own_headers(), ..record });
+    letter
+}
+
+/// Returns the group in which the records of a Kafka Connect connector fail. Connect's headers name
+/// only the connector, whose group may have any name.
+pub fn sink_site(sink: &Sink) -> KafkaRecord {
+    KafkaRecord { group: sink.group.as_ref().map(ToString::to_string), ..KafkaRecord::default() }
+}
+
+/// Like [`adopt`], for a record that the connector `sink` has written. The connector's config
+/// supplies what the record's headers and the source leave out.
+pub fn adopt_from_sink(
+    topic: &str,
+    source: &Source,
+    owners: &Owners,
+    source_record: SourceRecord,
+    sink: &Sink,
+) -> DeadLetter {
+    let site = sink_site(sink);
+    let service = source.service.as_ref().or_else(|| owners.find(&site)).cloned();
+    let only_topic = sink.topics.first().filter(|_| sink.topics.len() == 1);
+    let source = Source {
+        service: service.or_else(|| sink.name.parse().ok()),
+        origin_topic: source.origin_topic.as_ref().or(only_topic).cloned(),
+        ..source.clone()
+    };
+    let mut letter = adopt(topic, &source, owners, source_record);
+    if let Some(record) = &mut letter.record {
+        record.group = site.group;
+    }
     letter
 }
 

@@ -52,7 +52,7 @@ mod topic_quota;
 mod transitions;
 mod versions;
 
-pub use adoption::{SourceRecord, adopt, failure_site};
+pub use adoption::{SourceRecord, adopt, adopt_from_sink, failure_site, sink_site};
 pub use arrival::{Arrival, Pointer};
 pub use bulk::{BulkOperation, Selection, TopicReaders};
 pub use calls::without_credentials;

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use crate::domain::connect::ConnectJob;
 use crate::domain::delivery::{Conditions, NotificationAlarm};
 use crate::domain::lag::LagTargets;
 use crate::domain::limits::LimitReport;
@@ -45,6 +46,8 @@ pub enum Effect {
     },
     /// Runs one step of a skip or a seek against Kafka, after the commit. Its answer is an input.
     RunMoveJob(Box<MoveJob>),
+    /// Calls a Kafka Connect worker, after the commit. Its answer is an input.
+    CallConnect(ConnectJob),
     /// Sends a shard of dead letters the state of the services that its letters depend on. The
     /// shard decides from it which letters may be retried.
     SendConditions {

@@ -4,6 +4,7 @@
 //! Other state machines, or *shards*, handle business metrics, dead letters and alarms. Each sends
 //! the fleet a summary, or *reading*, so that rules can use its figures.
 
+use crate::domain::connect::ConnectReport;
 use crate::domain::delivery::{AlarmFigures, LetterReading};
 use crate::domain::input_watermark::InputWatermark;
 use crate::domain::lag::LagSample;
@@ -36,6 +37,8 @@ pub enum Input {
     Lag(LagSample),
     /// The result of one step of a skip or a seek.
     MoveAnswer(Box<MoveAnswer>),
+    /// The connectors of a Kafka Connect cluster, or its answer to a call.
+    Connect(Box<ConnectReport>),
     /// The recent windows of one event type, from a shard that aggregates business metrics.
     MetricReading(Box<MetricReading>),
     /// The figures of a shard that retries dead letters, and the services and targets of those

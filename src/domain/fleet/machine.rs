@@ -13,6 +13,7 @@ use super::automation::Automation;
 use super::autoscaling::run_autoscalers;
 use super::budgets::Budgets;
 use super::conditions::ConditionsSender;
+use super::connectors::{self, Connectors};
 use super::effect::Effect;
 use super::fleet_overrides::FleetOverrides;
 use super::footprint::lag_bytes;
@@ -58,6 +59,8 @@ pub struct Fleet {
     overrides: FleetOverrides,
     /// The skips and seeks that are under way.
     moves: Moves,
+    /// The sink connectors of Kafka Connect, for which the fleet itself acts as the client.
+    connectors: Connectors,
     observations: Observations,
     /// Runs the rules and the policies.
     automation: Automation,
@@ -225,6 +228,20 @@ impl Fleet {
         }
     }
 
+    /// Runs `update` on the connectors, and applies the messages that it returns as sent at `at`.
+    fn update_connectors(
+        &mut self,
+        (at, now): (Millis, Millis),
+        effects: &mut Vec<Effect>,
+        update: impl FnOnce(&mut Connectors, &mut connectors::Surroundings) -> Vec<Message>,
+    ) {
+        let (workers, services) = (&self.settings.connect, &mut self.services);
+        let mut around = connectors::Surroundings { workers, services, effects };
+        for message in update(&mut self.connectors, &mut around) {
+            self.receive(Entry::observed(at, message), now, effects);
+        }
+    }
+
     /// Runs `update` on the skips and seeks, with the parts that they read and change.
     fn update_moves<T>(
         &mut self,
@@ -329,6 +346,7 @@ impl Machine for Fleet {
         self.limit_alerts = LimitAlerts::restore(stored.limit_alerts);
         self.notifier = Notifier::restore(stored.alerts);
         self.moves = Moves::restore(stored.moves);
+        self.connectors = Connectors::restore(stored.connectors);
         self.guards = Guards::restore(stored.guards.unwrap_or_default());
         self.budgets = Budgets::restore(stored.budgets.unwrap_or_default(), &self.services, now);
         let policies = self.automation.names(&[]).collect();
@@ -373,7 +391,11 @@ impl Machine for Fleet {
             Input::Tick => {
                 self.advance(at, now, effects);
                 self.update_moves(now, effects, |moves, around| moves.advance(around));
+                self.update_connectors((now, now), effects, |all, around| all.advance(now, around));
             }
+            Input::Connect(report) => self.update_connectors((at, now), effects, |all, around| {
+                all.record(*report, (at, now), around)
+            }),
             Input::MoveAnswer(answer) => {
                 self.observations.groups.excuse_commits(self.moves.altered_groups());
                 self.update_moves(now, effects, |moves, around| moves.record(*answer, around));
@@ -449,6 +471,7 @@ impl Machine for Fleet {
         self.guards.flush(effects);
         self.observations.dependencies.flush(effects);
         let flushed = self.services.flush(now, effects);
+        self.connectors.flush(&flushed.changed, &self.services, effects);
 
         self.are_targets_stale |= changed.targets || flushed.targets_changed;
         if self.are_targets_stale

@@ -35,6 +35,7 @@ mod automation;
 mod autoscaling;
 mod budgets;
 mod conditions;
+mod connectors;
 mod effect;
 mod evaluation;
 mod families;

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 
+use super::connectors::ConnectorRecord;
 use super::group_rules::GroupClaims;
 use super::guard::Guard;
 use super::health_events::PublishedStatuses;
@@ -34,6 +35,8 @@ pub struct Snapshot {
     pub budgets: Option<BTreeMap<DependencyName, StoredLimit>>,
     pub services: BTreeMap<ServiceName, ServiceRecord<'static>>,
     pub instances: BTreeMap<(ServiceName, InstanceId), InstanceRecord>,
+    /// The Kafka Connect connectors, by their service.
+    pub connectors: BTreeMap<ServiceName, ConnectorRecord>,
     /// Each consumer group's pauses and lag problems, such as a stalled or unassigned partition.
     pub groups: BTreeMap<GroupName, StoredStatus>,
     /// The rules that fire for each consumer group.
@@ -65,6 +68,7 @@ impl Snapshot {
                 }
             }
             StateKey::Instance(service, id) => set(&mut self.instances, (service, id), value)?,
+            StateKey::Connector(name) => set(&mut self.connectors, name, value)?,
             StateKey::Group(name) => set(&mut self.groups, name, value)?,
             StateKey::GroupClaims(name) => set(&mut self.group_claims, name, value)?,
             StateKey::Move(id) => set(&mut self.moves, id, value)?,

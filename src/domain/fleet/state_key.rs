@@ -24,6 +24,8 @@ pub enum StateKey {
     Budgets,
     Service(ServiceName),
     Instance(ServiceName, InstanceId),
+    /// The Kafka Connect connector behind a service, with what Weir has changed of it.
+    Connector(ServiceName),
     /// The lag problems of a consumer group, which must survive a takeover by another node.
     Group(GroupName),
     /// A skip or a seek that is under way, by its id.

@@ -9,6 +9,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -56,11 +57,13 @@ pub struct Sender {
 }
 
 /// Where an instance's latest message may be waiting unread, which makes the instance *unknown*.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Unread {
     Partition(i32),
     AnyPartition,
     Registration,
+    /// Weir asks a server for the instance's state, and gets no answer. The text says why.
+    Unreachable(Arc<str>),
 }
 
 impl fmt::Display for Unread {
@@ -73,6 +76,7 @@ impl fmt::Display for Unread {
                 f.write_str("Weir is behind on a partition that the heartbeats may go to")
             }
             Self::Registration => f.write_str("Weir is behind on the registrations"),
+            Self::Unreachable(cause) => f.write_str(cause),
         }
     }
 }

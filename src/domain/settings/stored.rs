@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 
 use super::sections::{FleetSettings, KnownService};
 use super::unknown_keys::UnknownKeys;
+use crate::domain::connect::ConnectWorker;
 use crate::domain::delivery::{AlarmSettings, LetterSettings, NotificationSettings};
 use crate::domain::lag::LagSettings;
 use crate::domain::limits::MemorySettings;
@@ -28,6 +29,8 @@ pub struct Settings {
     pub probes: ProbeSettings,
     pub dependencies: Vec<Dependency>,
     pub services: Vec<KnownService>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub connect: Vec<ConnectWorker>,
     pub rules: Vec<Rule>,
     pub autoscalers: Vec<Autoscale>,
     #[serde(skip_serializing_if = "Vec::is_empty")]

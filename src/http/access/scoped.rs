@@ -119,7 +119,12 @@ pub async fn drop_unproven_topics(
     scope: &Scope,
     registrations: &mut [Registration],
 ) -> Result<(), Problem> {
-    if !scope.is_limited() || app.settings()?.letters.source.iter().all(|it| it.service.is_some()) {
+    if !scope.is_limited() {
+        return Ok(());
+    }
+    let settings = app.settings()?;
+    let sources = &settings.letters.source;
+    if settings.connect.is_empty() && sources.iter().all(|it| it.service.is_some()) {
         return Ok(());
     }
     let own = app.summary_for(scope).await?.services;

@@ -58,6 +58,7 @@ impl FleetDriver {
                     batch.targets = Some(ObserverTargets { lag: *lag, probes: *probes })
                 }
                 Effect::RunMoveJob(job) => batch.move_jobs.push(*job),
+                Effect::CallConnect(job) => batch.connect_jobs.push(job),
                 // Conditions tell a shard of dead letters which services are paused and which
                 // targets are down, so that it knows what it may retry.
                 Effect::SendConditions { shard, conditions } => {

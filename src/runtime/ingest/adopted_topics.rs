@@ -1,5 +1,5 @@
 //! Reads the *adopted* topics: the dead-letter topics of other frameworks that the entries of
-//! `[[dead_letters.source]]` select.
+//! `[[dead_letters.source]]` select, and those of Kafka Connect's sink connectors.
 //!
 //! One reader serves all of them. A topic may be missing, forbidden or deleted at any time, and
 //! finding where to start in it can wait long for a broker. So one other thread, the *opener*, does
@@ -14,6 +14,7 @@ use rdkafka::Message;
 use rdkafka::error::KafkaError;
 
 use crate::connection_status::ConnectionStatus;
+use crate::domain::connect::DeadLetterTopics;
 use crate::domain::dead_letters::SourceRecord;
 use crate::domain::delivery::{LetterSettings, Source};
 use crate::events::Topic;
@@ -25,7 +26,7 @@ use crate::runtime::task::Task;
 
 /// How often the cluster's topics are listed, if a source has a pattern.
 const LIST_INTERVAL: Duration = Duration::from_secs(3);
-/// The most topics that patterns add. Each transaction stores the offsets of all adopted topics.
+/// The most topics that patterns and connectors add. Each transaction stores the offsets of all adopted topics.
 const MAX_MATCHES: usize = 1_000;
 
 /// A topic for the opener, with its offsets in the checkpoint.
@@ -91,10 +92,11 @@ impl<'a> AdoptedTopics<'a> {
     pub fn refresh(
         &mut self,
         admin: &Admin,
+        of_connectors: &DeadLetterTopics,
         checkpoint: &mut BTreeMap<String, AdoptedOffsets>,
     ) -> Result<()> {
         let (task, reading_before) = (self.task, self.reading().count());
-        self.select(admin, &task.settings()?.letters);
+        self.select(admin, &task.settings()?.letters, of_connectors);
         let names: Vec<_> = self.topics.keys().map(String::as_str).collect();
         let layouts = admin.topic_layouts(&names);
         // An outage of the whole cluster is logged once elsewhere, and not again for each topic.
@@ -136,7 +138,7 @@ impl<'a> AdoptedTopics<'a> {
 
     /// Makes `topics` those that the sources select. A topic that moves to another source keeps its
     /// position.
-    fn select(&mut self, admin: &Admin, settings: &LetterSettings) {
+    fn select(&mut self, admin: &Admin, settings: &LetterSettings, of_connectors: &DeadLetterTopics) {
         let has_pattern = settings.source.iter().any(Source::has_pattern);
         if has_pattern && self.listed_at.is_none_or(|at| at.elapsed() >= LIST_INTERVAL) {
             // After a failure the last list stands.
@@ -148,11 +150,14 @@ impl<'a> AdoptedTopics<'a> {
         let prefix = &self.task.context.kafka.prefix;
         let mut matches: Vec<_> = (self.listed.iter().map(String::as_str))
             .filter(|name| !Topic::is_own(name, prefix) && settings.source_of(name).is_some())
+            .chain(of_connectors.names())
             .collect();
+        matches.sort_unstable();
+        matches.dedup();
         let count = matches.len();
         if count > MAX_MATCHES && !self.has_too_many {
             tracing::warn!(
-                "[[dead_letters.source]] matches {count} topics, of which Weir reads {MAX_MATCHES}; narrow its patterns"
+                "[[dead_letters.source]] and [[connect]] give {count} dead-letter topics, of which Weir reads {MAX_MATCHES}; narrow the patterns"
             );
         }
         self.has_too_many = count > MAX_MATCHES;
@@ -161,7 +166,10 @@ impl<'a> AdoptedTopics<'a> {
         let named = settings.source.iter().flat_map(|source| source.topic.names());
         let mut earlier = std::mem::take(&mut self.topics);
         for name in BTreeSet::from_iter(named.chain(matches)) {
-            let Some(source) = settings.source_of(name).cloned() else { continue };
+            let of_connector = || of_connectors.contains(name).then(Source::default);
+            let Some(source) = settings.source_of(name).cloned().or_else(of_connector) else {
+                continue;
+            };
             let topic = match earlier.remove(name) {
                 Some(topic) => AdoptedTopic { source, ..topic },
                 None => {

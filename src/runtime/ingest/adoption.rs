@@ -12,10 +12,13 @@ use anyhow::Result;
 use rdkafka::{Offset, TopicPartitionList};
 
 use super::adopted_topics::{AdoptedTopic, AdoptedTopics};
+use super::connect_topics::ConnectTopics;
 use super::kind::Ingest;
 use super::letters::LetterIngest;
 use super::owner_lookup::OwnerLookup;
-use crate::domain::dead_letters::{SourceRecord, adopt, failure_site};
+use crate::domain::connect::Sink;
+use crate::domain::dead_letters::{SourceRecord, adopt, adopt_from_sink, failure_site, sink_site};
+use crate::domain::settings::Settings;
 use crate::events::Millis;
 use crate::kafka::admin::Admin;
 use crate::runtime::checkpoint::AdoptedOffsets;
@@ -35,7 +38,10 @@ const MAX_BYTES: usize = 4 << 20;
 /// Runs until the node stops. It joins no group and makes no client until a topic is configured.
 /// `shards` is the partition count of the topic that stores dead letters and alarms.
 pub fn adopt_topics(context: &Arc<Context>, shards: i32) -> Result<()> {
-    while context.settings().is_none_or(|settings| settings.letters.source.is_empty()) {
+    let has_sources = |settings: Arc<Settings>| {
+        !settings.letters.source.is_empty() || settings.connect.iter().any(|it| it.dead_letters)
+    };
+    while !context.settings().is_some_and(has_sources) {
         if !context.sleep_unless_stopped(REFRESH_INTERVAL / 2) {
             return Ok(());
         }
@@ -56,6 +62,7 @@ struct Adoption<'a> {
     /// returns.
     checkpoint: BTreeMap<String, AdoptedOffsets>,
     sources: AdoptedTopics<'a>,
+    connect: ConnectTopics,
     /// Finds the service of a record whose source names none.
     lookup: OwnerLookup,
 }
@@ -73,6 +80,7 @@ impl<'a> Adoption<'a> {
                 .map(|it| it.adopted.clone())
                 .unwrap_or_default(),
             sources: AdoptedTopics::new(task)?,
+            connect: ConnectTopics::new(&task.context),
             lookup: OwnerLookup::new(task.context.clock.now()),
         })
     }
@@ -85,7 +93,8 @@ impl<'a> Adoption<'a> {
         let mut next_refresh = Instant::now();
         while task.is_assigned() {
             if Instant::now() >= next_refresh {
-                self.sources.refresh(&admin, &mut self.checkpoint)?;
+                self.connect.refresh(&task.context);
+                self.sources.refresh(&admin, &self.connect.topics, &mut self.checkpoint)?;
                 self.lookup.refresh(&task.context);
                 self.adopt_held()?;
                 next_refresh = Instant::now() + REFRESH_INTERVAL;
@@ -106,7 +115,11 @@ impl<'a> Adoption<'a> {
     fn adopt_held(&mut self) -> Result<()> {
         let (now, mut ready) = (self.task.context.clock.now(), Vec::new());
         for (name, topic) in self.sources.topics.iter().filter(|(_, it)| !it.held.is_empty()) {
-            if topic.held.iter().all(|it| has_service(&mut self.lookup, name, topic, it, now)) {
+            let is_ready = |record: &SourceRecord| {
+                let sink = self.connect.topics.writer(name, &record.headers);
+                has_service(&mut self.lookup, name, topic, (record, sink), now)
+            };
+            if topic.held.iter().all(is_ready) {
                 ready.push(name.clone());
             }
         }
@@ -124,8 +137,9 @@ impl<'a> Adoption<'a> {
             let Some((name, record)) = self.sources.poll()? else { break };
             let Some(topic) = self.sources.topics.get(&name) else { continue };
             let now = self.task.context.clock.now();
+            let read = (&record, self.connect.topics.writer(&name, &record.headers));
             // A record may not overtake a held one, whose offset it would commit.
-            if topic.held.is_empty() && has_service(&mut self.lookup, &name, topic, &record, now) {
+            if topic.held.is_empty() && has_service(&mut self.lookup, &name, topic, read, now) {
                 self.adopt(&name, record);
             } else {
                 self.sources.hold(&name, record)?;
@@ -149,7 +163,10 @@ impl<'a> Adoption<'a> {
         let now = self.task.context.clock.now();
         let from = (name, record.partition, record.offset, record.timestamp.unwrap_or(now));
         position.next[record.partition as usize] = record.offset + 1;
-        let letter = adopt(name, source, &self.lookup.owners, record);
+        let letter = match self.connect.topics.writer(name, &record.headers) {
+            Some(sink) => adopt_from_sink(name, source, &self.lookup.owners, record, sink),
+            None => adopt(name, source, &self.lookup.owners, record),
+        };
         // `None` says that the letter did not come from one of Weir's own input topics.
         self.letters.admit(letter, None, from, now, &mut self.outbox);
         *self.counts.entry(name.to_owned()).or_default() += 1;
@@ -178,14 +195,15 @@ impl<'a> Adoption<'a> {
     }
 }
 
-/// Returns whether it is known which service a record of the topic `name` belongs to.
+/// Returns whether it is known which service a record of the topic `name` belongs to. The record
+/// comes with the Kafka Connect connector that has written it, if that is known.
 fn has_service(
     lookup: &mut OwnerLookup,
     name: &str,
     topic: &AdoptedTopic,
-    record: &SourceRecord,
+    (record, sink): (&SourceRecord, Option<&Sink>),
     now: Millis,
 ) -> bool {
-    topic.source.service.is_some()
-        || lookup.is_settled(name, &failure_site(name, &topic.source, &record.headers), now)
+    let site = || sink.map_or_else(|| failure_site(name, &topic.source, &record.headers), sink_site);
+    topic.source.service.is_some() || lookup.is_settled(name, &site(), now)
 }

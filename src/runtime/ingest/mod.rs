@@ -12,6 +12,7 @@ mod arrays;
 mod backfill;
 mod backfill_reader;
 mod configuration;
+mod connect_topics;
 mod control;
 mod cursor;
 mod flow;

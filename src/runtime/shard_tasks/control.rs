@@ -1,8 +1,8 @@
 //! The work outside Kafka transactions for two kinds of state machine: the *fleet shard*, which
 //! decides for all services, and the *window shards*, which aggregate business metrics.
 //!
-//! It copies their state to Redis for the API, and runs the lag poller, the health probes, and the
-//! steps of skips and seeks.
+//! It copies their state to Redis for the API, and runs the lag poller, the health probes, the
+//! steps of skips and seeks, and the calls to Kafka Connect.
 
 use std::sync::Arc;
 
@@ -43,6 +43,9 @@ impl<D> Sidecar<D> for ControlSidecar {
                 None => self.observers.insert(Observers::start(&self.context)?),
             };
             observers.set_targets(targets);
+        }
+        if let Some(observers) = &mut self.observers {
+            observers.call_connect(batch.connect_jobs, &self.context);
         }
         Ok(NextStep::WhenDue)
     }

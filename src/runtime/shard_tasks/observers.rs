@@ -1,5 +1,5 @@
-//! Runs the lag poller and the health probes, on the node that decides for all services. Their
-//! results go to the *journal*, the internal topic of inputs from which it decides. `FLEET` is the
+//! Runs the lag poller, the health probes and the calls to Kafka Connect, on the node that decides
+//! for all services. Their results go to the *journal*, the internal topic of inputs from which it decides. `FLEET` is the
 //! journal's partition for all services.
 
 use std::sync::Arc;
@@ -7,10 +7,12 @@ use std::sync::Arc;
 use anyhow::Result;
 use tokio::sync::watch;
 
+use crate::domain::connect::ConnectJob;
 use crate::domain::journal::{Entry, Event, FLEET};
 use crate::domain::lag::{LagSample, LagTargets};
 use crate::domain::probe::{ProbeResult, ProbeTarget, ProbeTargets};
 use crate::events::Topic;
+use crate::observe::connect::ConnectPollers;
 use crate::observe::{lag, probes};
 use crate::runtime::batch::ObserverTargets;
 use crate::runtime::context::Context;
@@ -21,6 +23,7 @@ pub struct Observers {
     /// The patterns of the groups to watch while the configuration has no `lag.groups`.
     default_groups: Vec<String>,
     probes: watch::Sender<ProbeTargets>,
+    connect: ConnectPollers,
 }
 
 impl Observers {
@@ -63,7 +66,20 @@ impl Observers {
             report,
             move |limit| for_limits.kafka.report_limit(limit, for_limits.clock.now()),
         ));
-        Ok(Self { lag, default_groups: context.default_groups.clone(), probes })
+
+        let (kafka, clock) = (context.kafka.clone(), context.clock.clone());
+        let report = move |report, at| {
+            let entry = Entry::observed(at, Event::Connect(Box::new(report)));
+            kafka.send_to_shard(Topic::Journal, FLEET, entry);
+        };
+        let connect = ConnectPollers::new("for its sinks", clock, context.tokio.clone(), report);
+        Ok(Self { lag, default_groups: context.default_groups.clone(), probes, connect })
+    }
+
+    /// Follows the configuration's Kafka Connect workers, and starts these jobs.
+    pub fn call_connect(&mut self, jobs: Vec<ConnectJob>, context: &Context) {
+        self.connect.set_workers(context.connect_workers());
+        jobs.into_iter().for_each(|job| self.connect.start(job));
     }
 
     /// Replaces the groups and the dependencies that are observed.

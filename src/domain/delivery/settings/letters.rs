@@ -70,7 +70,7 @@ impl Default for LetterSettings {
 }
 
 /// `[[dead_letters.source]]`: a dead-letter topic that somebody else writes.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Source {

@@ -31,6 +31,9 @@ pub struct Instance {
     /// Where a newer heartbeat may be waiting unread. While this is set, the instance's state is
     /// unknown and its last heartbeat counts for nothing.
     pub unread: Option<Unread>,
+    /// Why Weir cannot ask for the state of a Kafka Connect connector, whose heartbeats it makes
+    /// itself. Until the next of them, the instance is unknown and its silence does not count.
+    pub unreachable: Option<Unread>,
     /// Whether it is a newcomer of a service that has lost 20 or more of them within a minute. Such
     /// an instance is not stored, and no change of its status is published.
     pub is_transient: bool,
@@ -400,7 +403,12 @@ impl Instance {
     pub fn record_heartbeat(&mut self, heartbeat: Heartbeat, at: Millis) {
         self.last_seen = Some(at);
         (self.counted_misses, self.is_silent) = (0, false);
-        self.heartbeat = Some(heartbeat);
+        (self.heartbeat, self.unreachable) = (Some(heartbeat), None);
+    }
+
+    pub fn set_unreachable(&mut self, cause: &str) {
+        self.unreachable = Some(Unread::Unreachable(cause.into()));
+        self.counted_misses = MAX_MISSED_HEARTBEATS as u32;
     }
 
     pub fn record_metrics_probe(&mut self, result: ProbeResult, thresholds: Thresholds) {

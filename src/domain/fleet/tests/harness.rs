@@ -8,6 +8,7 @@ use serde::Serialize;
 pub use serde_json::{Value, json};
 
 use crate::config::Config;
+use crate::domain::connect::ConnectJob;
 use crate::domain::delivery::NotificationAlarm;
 use crate::domain::fleet::Service;
 use crate::domain::fleet::policy::Policy;
@@ -58,6 +59,8 @@ pub struct TestFleet {
     pub probe_targets: Vec<ProbeTarget>,
     /// The steps of skips and seeks that have been handed out.
     pub move_jobs: Vec<MoveJob>,
+    /// The calls to Kafka Connect that have been handed out.
+    pub connect_jobs: Vec<ConnectJob>,
     /// The reports that a tenant has reached a limit, from which limit alerts are raised.
     pub limit_reports: Vec<LimitReport>,
     /// What the state machines that retry dead letters were last told about the services.
@@ -143,6 +146,7 @@ impl TestFleet {
             }
         }
         self.move_jobs.extend(effects.move_jobs);
+        self.connect_jobs.extend(effects.connect_jobs);
         for message in effects.messages {
             match message.entry.event {
                 Event::Limit(report) => self.limit_reports.push(*report),

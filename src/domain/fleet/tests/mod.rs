@@ -3,6 +3,7 @@
 mod alerts;
 mod budgets;
 mod commands;
+mod connectors;
 mod crash_loops;
 mod deploys;
 mod evidence;

@@ -45,16 +45,18 @@ impl Membership {
             let (sender, last_seen) = (instance.as_sender(), instance.last_seen());
             let watermark = watermarks.of(sender);
             let has_left = state.status == Some(InstanceStatus::Stopping);
-            instance.unread = watermarks.unread(sender, now).filter(|_| !has_left);
+            let unread = instance.unreachable.clone().or_else(|| watermarks.unread(sender, now));
+            instance.unread = unread.filter(|_| !has_left);
             if !(doubts_newcomers && instance.record.is_newcomer) {
-                if let Some(cause) = instance.unread {
-                    unknown.get_or_insert((0, cause)).0 += 1;
+                if let Some(cause) = &instance.unread {
+                    unknown.get_or_insert_with(|| (0, cause.clone())).0 += 1;
                 }
                 if state.is_live() {
                     heard_until = heard_until.min(watermark.time().max(last_seen));
                 }
             }
-            let Some(time) = watermark.time() else { continue };
+            let is_reachable = instance.unreachable.is_none() || has_left;
+            let Some(time) = watermark.time().filter(|_| is_reachable) else { continue };
             let silence = watermark.silence_until(time, settings.grace)(last_seen);
             if state.is_live() {
                 self.history.record_misses(instance.count_new_misses(silence), time);
@@ -67,7 +69,8 @@ impl Membership {
             }
         }
         // Soft state is what the API shows, and Weir does not store.
-        self.changes.soft_state |= std::mem::replace(&mut self.unknown, unknown) != unknown;
+        self.changes.soft_state |= self.unknown != unknown;
+        self.unknown = unknown;
         for (id, state, reason, time) in updates {
             self.set_state(&id, state, reason, time, effects);
         }
@@ -80,6 +83,13 @@ impl Membership {
         effects.extend(self.crash_loop.take_report(&self.service, now).map(Effect::ReportLimit));
         self.update_status(now, effects);
         heard_until
+    }
+
+    /// Makes an instance unknown for this cause, from the next check until its next heartbeat.
+    pub fn set_unreachable(&mut self, id: &str, cause: &str) {
+        if let Some(instance) = self.instances.get_mut(id) {
+            instance.set_unreachable(cause);
+        }
     }
 
     /// Ends the wait before consumers are redistributed, once the instances have stayed the same

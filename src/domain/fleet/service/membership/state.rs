@@ -88,8 +88,8 @@ impl Membership {
     }
 
     /// Returns how many instances are unknown, and why the first of them is.
-    pub fn unknown(&self) -> Option<(usize, Unread)> {
-        self.unknown
+    pub fn unknown(&self) -> Option<(usize, &Unread)> {
+        self.unknown.as_ref().map(|(count, cause)| (*count, cause))
     }
 
     pub fn counts(&self) -> Instances {
