@@ -238,11 +238,13 @@ impl ServiceProjection<'_> {
         // `unread` is set while a newer heartbeat may be waiting where Weir has not read yet.
         InstanceView {
             instance: id.clone(),
-            status: (instance.unread.as_ref()).map_or(record.state.health_status(), |_| HealthStatus::Unknown),
+            status: (instance.unread.as_ref())
+                .map_or(record.state.health_status(), |_| HealthStatus::Unknown),
             alive: instance.is_live(),
             ready: instance.is_ready(),
             listens: instance.is_controllable(),
-            reason: (instance.unread.as_ref()).map_or_else(|| record.reason.clone(), ToString::to_string),
+            reason: (instance.unread.as_ref())
+                .map_or_else(|| record.reason.clone(), ToString::to_string),
             since: record.since,
             last_seen: instance.last_seen(),
             version: details.version.clone(),

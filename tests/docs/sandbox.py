@@ -88,8 +88,8 @@ class Sandbox(ExitStack):
             r"redis://127\.0\.0\.1:6379\b": stack_variable("WEIR_REDIS_URL"),
             r"http://127\.0\.0\.1:8085/apis/ccompat/v6": stack_variable("WEIR_SCHEMA_REGISTRY_URL"),
             r"(127\.0\.0\.1|0\.0\.0\.0):8470\b": self._weir_address,
-            # The pages put their health URLs, retry targets and alarm receivers on these ports.
-            r"127\.0\.0\.1:(8082|9000|9101)\b": f"127.0.0.1:{web_port}",
+            # The pages put their health URLs, workers, retry targets and receivers on these ports.
+            r"127\.0\.0\.1:(8082|8083|9000|9101)\b": f"127.0.0.1:{web_port}",
             # The tutorial starts and stops a server on this port by itself.
             r"\b8099\b": str(_free_port()),
             rf"\bweir\.(?={inputs})": f"{self._prefix}.",

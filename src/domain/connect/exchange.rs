@@ -14,7 +14,9 @@ pub const CALL_TIMEOUT: Duration = Duration::from_secs(20);
 #[derive(Clone, Debug, PartialEq)]
 pub enum ConnectJob {
     /// Lists the connectors now, and not at the next interval.
-    List { worker: String },
+    List {
+        worker: String,
+    },
     Call(ConnectCall),
 }
 
@@ -38,10 +40,19 @@ pub enum Change {
 #[serde(rename_all = "camelCase")]
 pub enum ConnectReport {
     /// All sink connectors of the cluster.
-    Listing { worker: String, sinks: Vec<Sink> },
+    Listing {
+        worker: String,
+        sinks: Vec<Sink>,
+    },
     /// The connectors could not be listed.
-    Unreachable { worker: String, cause: String },
-    Answer { call: ConnectCall, failure: Option<CallFailure> },
+    Unreachable {
+        worker: String,
+        cause: String,
+    },
+    Answer {
+        call: ConnectCall,
+        failure: Option<CallFailure>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -52,7 +52,8 @@ fn a_sinks_group_and_topics_follow_its_config_and_sources_are_left_out() {
 
 #[test]
 fn a_failed_task_shows_the_first_line_of_its_trace_without_the_configs_secrets() {
-    let config = json!({"connection.password": "hunter22", "url": "jdbc:x://db?password=swordfish"});
+    let config =
+        json!({"connection.password": "hunter22", "url": "jdbc:x://db?password=swordfish"});
     let failed = "FAILED java.sql.SQLException: hunter22 and swordfish are wrong\n\tat Db.open";
     let mut listed = connector(config, "RUNNING", &["RUNNING", "UNASSIGNED", failed]);
     listed["info"]["tasks"].as_array_mut().unwrap().push(json!({"task": 3}));

@@ -138,7 +138,12 @@ impl<'a> AdoptedTopics<'a> {
 
     /// Makes `topics` those that the sources select. A topic that moves to another source keeps its
     /// position.
-    fn select(&mut self, admin: &Admin, settings: &LetterSettings, of_connectors: &DeadLetterTopics) {
+    fn select(
+        &mut self,
+        admin: &Admin,
+        settings: &LetterSettings,
+        of_connectors: &DeadLetterTopics,
+    ) {
         let has_pattern = settings.source.iter().any(Source::has_pattern);
         if has_pattern && self.listed_at.is_none_or(|at| at.elapsed() >= LIST_INTERVAL) {
             // After a failure the last list stands.

@@ -204,6 +204,7 @@ fn has_service(
     (record, sink): (&SourceRecord, Option<&Sink>),
     now: Millis,
 ) -> bool {
-    let site = || sink.map_or_else(|| failure_site(name, &topic.source, &record.headers), sink_site);
+    let site =
+        || sink.map_or_else(|| failure_site(name, &topic.source, &record.headers), sink_site);
     topic.source.service.is_some() || lookup.is_settled(name, &site(), now)
 }

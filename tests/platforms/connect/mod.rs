@@ -111,7 +111,7 @@ fn a_sink_is_paused_by_a_rule_and_scaled_and_gets_its_own_settings_back() {
     let address = database.local_addr().unwrap();
     let setup = Setup::new().short_sessions().config(&format!(
         "[[connect]]\nurl = '{}'\n{}\
-         [[dependency]]\nname = 'db'\ntcp = '{address}'\ninterval = '1s'\n\
+         [[dependency]]\nname = 'db'\ntcp = '{address}'\ninterval = '2s'\n\
          [[rule]]\nname = 'db-down'\nservice = '{name}'\naction = 'pause'\nhold = '1s'\n\
          when = 'dependencies.db.status == \"down\"'",
         silent.local_addr().unwrap(),
@@ -183,7 +183,9 @@ fn dead_letters_are_adopted_and_replayed_and_a_record_that_fails_a_task_is_skipp
         assert_eq!(parked["error"].is_string(), *name == with_headers, "{parked}");
         let mended = json!({"value.converter": "org.apache.kafka.connect.storage.StringConverter"});
         worker.edit(name, mended.clone());
-        wait_until("the mended task", || includes(&worker.get(name, "tasks")[0]["config"], &mended));
+        wait_until("the mended task", || {
+            includes(&worker.get(name, "tasks")[0]["config"], &mended)
+        });
         // A stop and a start prove that the task with the old converter has ended.
         apply(&weir, name, json!({"command": "scale", "consumers": 0}));
         apply(&weir, name, json!({"command": "clear"}));

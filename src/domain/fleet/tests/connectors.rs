@@ -23,7 +23,8 @@ struct Rig {
 impl Rig {
     fn new() -> Self {
         let (fleet, tasks_max) = (TestFleet::new(CONFIG), Some("2".into()));
-        let mut rig = Self { fleet, state: RunState::Running, tasks_max, tasks: None, failure: None };
+        let mut rig =
+            Self { fleet, state: RunState::Running, tasks_max, tasks: None, failure: None };
         rig.run(3);
         rig
     }
@@ -177,10 +178,9 @@ fn a_failed_call_is_shown_and_repeated_and_a_refused_one_leaves_nothing_behind()
 #[test]
 fn the_status_follows_the_tasks_and_is_unknown_while_the_worker_is_unreachable() {
     let mut rig = Rig::new();
-    for (tasks, status) in [
-        (["FAILED Boom\n\tat X", "RUNNING"], "degraded"),
-        (["FAILED Boom", "FAILED Boom"], "down"),
-    ] {
+    for (tasks, status) in
+        [(["FAILED Boom\n\tat X", "RUNNING"], "degraded"), (["FAILED Boom", "FAILED Boom"], "down")]
+    {
         rig.tasks = Some(tasks.into());
         rig.run(2);
         assert_eq!(rig.fleet.view()["status"], status);
@@ -209,8 +209,11 @@ fn a_taken_name_gets_the_workers_address_and_a_cluster_that_is_listed_twice_coun
     let others = "[[connect]]\nurl = 'twin:1'\n[[connect]]\nurl = 'other:1'\n";
     rig.fleet.configure(&format!("{CONFIG}{others}"));
     rig.fleet.register(json!({"service": "app", "instance": "one"}));
-    let of_other = ["orders", "app"]
-        .map(|name| Sink { name: name.into(), worker_id: "x:1".into(), ..rig.sinks().remove(0) });
+    let of_other = ["orders", "app"].map(|name| Sink {
+        name: name.into(),
+        worker_id: "x:1".into(),
+        ..rig.sinks().remove(0)
+    });
     for _ in 0..4 {
         rig.list("http://twin:1", rig.sinks());
         rig.list("http://other:1", of_other.to_vec());
