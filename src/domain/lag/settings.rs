@@ -23,7 +23,8 @@ pub struct LagSettings {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub groups: Option<Vec<String>>,
     /// The time over which statuses and rates are taken. Keep it longer than the time between your
-    /// consumers' commits. From 100ms to 24h; at least three intervals are used.
+    /// consumers' commits. From 100ms to 24h; at least three intervals are used. The groups of
+    /// Kafka Connect get twice as long.
     pub window: Span,
     /// The most groups to watch, up to 20,000. The groups of live services come first, and
     /// abandoned ones last. Weir raises an alert when it leaves some out.
@@ -88,6 +89,12 @@ impl LagSettings {
     /// Returns the effective window, which covers at least three sweeps.
     pub fn window_ms(&self) -> Millis {
         self.window.millis().max(3 * self.interval.millis())
+    }
+
+    /// Returns the settings by which a Kafka Connect connector's group is judged. Its tasks commit
+    /// every 60 s by default, which the default window would take for a stall.
+    pub(super) fn for_connectors(&self) -> Self {
+        Self { window: Span::from_millis(2 * self.window_ms()), ..self.clone() }
     }
 
     /// Returns the longest time until a group gets its first lag status, such as `stalled`,

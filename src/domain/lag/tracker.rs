@@ -28,6 +28,8 @@ pub struct Lag {
     arrivals: ArrivalsByTopic,
     /// The stored status of the groups that are not in `groups` yet.
     restored: BTreeMap<GroupName, StoredStatus>,
+    /// The groups of the Kafka Connect connectors that Weir knows, whatever their names.
+    pub connector_groups: BTreeSet<GroupName>,
 }
 
 #[derive(Debug)]
@@ -166,6 +168,7 @@ impl Lag {
         if now - at > settings.fresh_ms() {
             return changes;
         }
+        let for_connectors = settings.for_connectors();
         for sample in groups {
             let name = &sample.group;
             let (mut history, previous, before) = match self.groups.remove(name) {
@@ -180,6 +183,8 @@ impl Lag {
             };
             let request = |topic: &str| request(name, topic);
             let rate = |topic: &str| rate(name, topic);
+            let is_connector = name.starts_with("connect-") || self.connector_groups.contains(name);
+            let settings = if is_connector { &for_connectors } else { settings };
             let (mut summary, partitions) =
                 history.observe(settings, at, &sample, &request, &rate, &mut self.arrivals);
             (summary.stored, summary.group_type) = (history.stored_status(at), sample.group_type);

@@ -5,6 +5,7 @@ use super::harness::{TestFleet, Value, assert_has, json};
 use crate::domain::connect::tests::{connector, sinks};
 use crate::domain::connect::{CallFailure, Change, ConnectJob, ConnectReport, RunState, Sink};
 use crate::domain::journal::Event;
+use crate::events::GroupStatus;
 
 const URL: &str = "http://w:8083";
 const CONFIG: &str = "[[connect]]\nurl = 'http://w:8083'\n";
@@ -233,4 +234,18 @@ fn a_pause_is_still_weirs_after_the_clusters_url_has_changed() {
     rig.list("http://new:1", rig.sinks());
     let Some(ConnectJob::Call(call)) = rig.fleet.connect_jobs.last() else { panic!("no call") };
     assert_eq!((&*call.worker, &call.change), ("http://new:1", &Change::State(RunState::Running)));
+}
+
+#[test]
+fn a_connector_that_commits_once_a_minute_is_not_stalled() {
+    for (group, is_stalled) in [("connect-x", false), ("own", false), ("of-an-application", true)] {
+        let mut rig = Rig::new();
+        let sink = Sink { group: "own".parse().ok(), ..rig.sinks().remove(0) };
+        rig.list(URL, vec![sink]);
+        let status = |rig: &Rig| rig.fleet.driver.fleet().lag().group(group).unwrap().status;
+        rig.fleet.poll_lag(group, 58, |_| 0);
+        assert_eq!(status(&rig) == GroupStatus::Stalled, is_stalled, "{group}");
+        rig.fleet.poll_lag(group, 40, |_| 0);
+        assert_eq!(status(&rig), GroupStatus::Stalled, "{group}");
+    }
 }
