@@ -37,13 +37,13 @@ enum Benchmark {
     Isolation(isolation::Args),
     /// Lag beside Burrow and kafka_exporter
     Lag(lag::Args),
-    /// Business metrics beside a bare parsing loop and Kafka Streams
+    /// Business metrics beside a bare polling loop and Kafka Streams
     Metrics(metrics::Args),
     /// A dependency's automatic budget beside no control and pause rules
     Overload,
     /// The cost of pattern rules, and how soon they pause a large fleet
     Rules,
-    /// The bare parsing loop, which `metrics` starts as a process of its own
+    /// The bare polling loop, which `metrics` starts as a process of its own
     #[command(hide = true)]
     MetricsFloor { job: String },
 }

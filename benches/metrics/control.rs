@@ -47,7 +47,7 @@ pub fn beside_backlog(bench: &Bench, subject: &Subject, input: &Input) -> Backlo
         (drain.join().unwrap(), probe)
     });
     (0..samples.clamp(SAMPLES, 2 * SAMPLES)).for_each(|_| idle.add(probe.sample()));
-    subject.stop_and_clean(weir);
+    subject.stop_and_clean([weir]);
     Backlog { figures, draining, samples, idle }
 }
 

@@ -37,7 +37,7 @@ pub fn compare(bench: &Bench, subject: &Subject, input: &Input) {
             (0..PAUSES).for_each(|_| pauses.add(probe.sample()));
             let (per_second, pause) = (figures.per_second, pauses.percentile_ms(50));
             println!("  {name}: {per_second:.0} events/s; the median pause takes {pause:.0} ms");
-            subject.stop_and_clean(weir);
+            subject.stop_and_clean([weir]);
         }
     }
     let what = format!("events/s, {ROUND_TRIP:?} away over loopback");

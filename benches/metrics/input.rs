@@ -10,7 +10,6 @@ use std::time::Duration;
 
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::{BaseRecord, DefaultProducerContext, Producer, ThreadedProducer};
-use serde::{Deserialize, Serialize};
 use serde_avro_fast::Schema;
 use serde_avro_fast::ser::SerializerConfig;
 use serde_json::{Value, json};
@@ -30,8 +29,10 @@ pub const MARKER: &str = "Bench.End";
 pub const STEPS: [&str; 3] = ["orderCreation", "processStart", "validation"];
 /// The number of distinct event types.
 const TYPES: u64 = 200;
+/// The same for a backfill.
+const BACKFILL_TYPES: u64 = 20;
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy)]
 pub enum Format {
     Json,
     Avro { schema_id: u32 },
@@ -50,7 +51,7 @@ impl Format {
         Self::Avro { schema_id: answer.unwrap()["id"].as_u64().unwrap() as u32 }
     }
 
-    pub fn name(self) -> &'static str {
+    fn name(self) -> &'static str {
         match self {
             Self::Json => "JSON",
             Self::Avro { .. } => "Avro",
@@ -58,7 +59,7 @@ impl Format {
     }
 }
 
-pub fn schema() -> Schema {
+fn schema() -> Schema {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/schemas/metric.avsc");
     std::fs::read_to_string(path).expect(path).parse().unwrap()
 }
@@ -66,7 +67,6 @@ pub fn schema() -> Schema {
 /// A loaded topic. It is deleted on drop, because the broker's disk may be in memory.
 pub struct Input {
     pub topic: String,
-    pub format: Format,
     pub events: u64,
     pub totals: Totals,
     /// When the grace period of the last window ends, in epoch milliseconds.
@@ -96,11 +96,38 @@ impl Input {
             }
             send(&producer, &topic, (number % PARTITIONS as u64) as i32, &value);
         }
+        Self::finish(&producer, topic, events, types.into_iter().zip(totals).collect())
+    }
+
+    /// Fills an existing topic with old events without steps, one for each type and minute. So each
+    /// has a window of its own.
+    pub fn backfill(topic: String, events: u64) -> Self {
+        println!("Loading {events} old events");
+        let first = now_ms() - (events / BACKFILL_TYPES + 10) as i64 * 60_000;
+        let (producer, mut totals) = (producer(), Totals::new());
+        for number in 0..events {
+            let kind = format!("Order.Old{}", number % BACKFILL_TYPES);
+            let (at, duration) = (first + (number / BACKFILL_TYPES) as i64 * 60_000, number % 500);
+            let value = json!({"eventType": kind, "timestamp": at, "duration": duration});
+            let partition = (number % PARTITIONS as u64) as i32;
+            send(&producer, &topic, partition, value.to_string().as_bytes());
+            totals.entry(kind).or_default().add(1, duration as f64, [0.0; 3]);
+        }
+        Self::finish(&producer, topic, events, totals)
+    }
+
+    /// Checks that the topic has all that `producer` was given.
+    fn finish(
+        producer: &ThreadedProducer<DefaultProducerContext>,
+        topic: String,
+        events: u64,
+        totals: Totals,
+    ) -> Self {
         let due_at = (now_ms() / WINDOW_MS + 2) * WINDOW_MS;
         producer.flush(TIMEOUT).unwrap();
         let end = |at| producer.client().fetch_watermarks(&topic, at, TIMEOUT).unwrap().1 as u64;
         assert_eq!((0..PARTITIONS).map(end).sum::<u64>(), events, "records in {topic}");
-        Self { topic, format, events, totals: types.into_iter().zip(totals).collect(), due_at }
+        Self { topic, events, totals, due_at }
     }
 
     /// Waits until the last window's grace is over, so that no run includes that wait.

@@ -1,25 +1,53 @@
 //! Measures the speed, CPU time and memory of one process in the business-metrics benchmark, and
-//! takes the median of several runs.
+//! takes the median and the range of several runs.
 
 use std::process::{Child, Command};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use crate::harness::usage::Usage;
 
-/// A run that takes longer than this is steady enough not to be repeated.
-const MAX_REPEATED_RUN: Duration = Duration::from_secs(20);
-
-/// The result of a run. Both rates count events.
-#[derive(Clone)]
-pub struct Figures {
+/// The result of a run, or the `Spread` of several. Both rates count events.
+pub struct Figures<T = f64> {
     pub name: String,
-    pub per_second: f64,
-    pub per_cpu_second: f64,
-    pub peak_mb: f64,
+    pub per_second: T,
+    pub per_cpu_second: T,
+    pub peak_mb: T,
 }
+
+#[derive(Clone, Copy)]
+pub struct Spread {
+    pub median: f64,
+    pub min: f64,
+    pub max: f64,
+}
+
+impl Spread {
+    pub fn of(values: impl Iterator<Item = f64>) -> Self {
+        let mut values = Vec::from_iter(values);
+        values.sort_by(f64::total_cmp);
+        let last = values.len() - 1;
+        let median = (values[last / 2] + values[values.len() / 2]) / 2.0;
+        Self { median, min: values[0], max: values[last] }
+    }
+}
+
+impl Figures<Spread> {
+    pub fn of(runs: &[Figures]) -> Self {
+        let spread = |figure: fn(&Figures) -> f64| Spread::of(runs.iter().map(figure));
+        Self {
+            name: runs[0].name.clone(),
+            per_second: spread(|run| run.per_second),
+            per_cpu_second: spread(|run| run.per_cpu_second),
+            peak_mb: spread(|run| run.peak_mb),
+        }
+    }
+}
+
+/// Makes one run of one of the programs that are compared.
+pub type Contestant<'a> = Box<dyn FnMut() -> Figures + 'a>;
 
 pub struct Bench {
     pub runs: u32,
@@ -39,24 +67,16 @@ impl Bench {
         Figures { name: name.to_owned(), per_second, per_cpu_second: per_second / cores, peak_mb }
     }
 
-    /// Repeats a short run, and returns the median of each figure.
-    pub fn repeat(&self, mut run: impl FnMut() -> Figures) -> Figures {
-        let started = Instant::now();
-        let mut all = vec![run()];
-        if started.elapsed() < MAX_REPEATED_RUN {
-            all.extend((1..self.runs).map(|_| run()));
+    /// Runs the contestants in turn, again and again, so that a slow minute of the machine slows
+    /// them all. Each keeps its label.
+    pub fn alternate<L>(&self, contestants: Vec<(L, Contestant)>) -> Vec<(L, Figures<Spread>)> {
+        let mut all = Vec::from_iter(contestants.into_iter().map(|it| (it, Vec::new())));
+        for _ in 0..self.runs {
+            all.iter_mut().for_each(|((_, run), results)| results.push(run()));
         }
-        let median = |figure: fn(&Figures) -> f64| {
-            let mut values: Vec<_> = all.iter().map(figure).collect();
-            values.sort_by(f64::total_cmp);
-            (values[(values.len() - 1) / 2] + values[values.len() / 2]) / 2.0
-        };
-        Figures {
-            name: all[0].name.clone(),
-            per_second: median(|run| run.per_second),
-            per_cpu_second: median(|run| run.per_cpu_second),
-            peak_mb: median(|run| run.peak_mb),
-        }
+        all.into_iter()
+            .map(|((label, _), results)| (label, Figures::<Spread>::of(&results)))
+            .collect()
     }
 }
 

@@ -7,7 +7,7 @@ use std::process::{Child, Command, Stdio};
 use tempfile::TempDir;
 
 use super::input::{Format, Input, PARTITIONS};
-use super::measure::{Bench, Figures};
+use super::measure::{Bench, Contestant, Figures};
 use super::totals::await_windows;
 use crate::harness::cleanup::remove_topics;
 use weir_testkit::kafka::{brokers, create_topic};
@@ -42,8 +42,15 @@ pub fn prepare(events: u64) -> Input {
 }
 
 impl Variant {
-    /// Measures the job. The options in `java` come last, so they override the variant's own.
-    pub fn measure(&self, bench: &Bench, java: &str, warm_up: &Input, input: &Input) -> Figures {
+    /// Starts a JVM and warms it up. The options in `java` come last, so they override the variant's
+    /// own.
+    pub fn start<'a>(
+        &self,
+        bench: &'a Bench,
+        java: &str,
+        warm_up: &Input,
+        input: &'a Input,
+    ) -> Contestant<'a> {
         let state = TempDir::new().unwrap();
         let mut command = Command::new("java");
         command.args(self.java.split_whitespace()).args(java.split_whitespace());
@@ -55,7 +62,8 @@ impl Variant {
         command.env("MALLOC_ARENA_MAX", "2");
         command.args(["-cp", &format!("{PROJECT}/target/classes:{PROJECT}/target/dependency/*")]);
         command.args(["weir.peer.Peer", self.name, &brokers()]).arg(state.path());
-        let mut jvm = Jvm(command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
+        let process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut jvm = Jvm { process, _state: state };
 
         let name = format!("Streams, {} {java}", self.name);
         // `attach` would run a profiler on the JVM.
@@ -63,11 +71,14 @@ impl Variant {
         for _ in 0..WARM_UP_RUNS {
             jvm.run(&unwatched, "(warm-up)", warm_up);
         }
-        bench.repeat(|| jvm.run(bench, name.trim_end(), input))
+        Box::new(move || jvm.run(bench, name.trim_end(), input))
     }
 }
 
-struct Jvm(Child);
+struct Jvm {
+    process: Child,
+    _state: TempDir,
+}
 
 impl Jvm {
     /// Runs a new application, from the beginning of the input.
@@ -77,27 +88,27 @@ impl Jvm {
         create_topic(&output, 3, &[]);
         // This resets the peak to the current resident memory, which leaves out the JIT compiler's
         // bursts.
-        std::fs::write(format!("/proc/{}/clear_refs", self.0.id()), "5").unwrap();
-        let figures = bench.time(name, self.0.id(), input.events, || {
+        std::fs::write(format!("/proc/{}/clear_refs", self.process.id()), "5").unwrap();
+        let figures = bench.time(name, self.process.id(), input.events, || {
             // This line on the JVM's standard input starts a job, and the next one stops it.
             self.write_line(&format!("{application} {} {output}", input.topic));
             await_windows(&output, input);
         });
         self.write_line("stop");
-        let lines = BufReader::new(self.0.stdout.as_mut().unwrap()).lines();
+        let lines = BufReader::new(self.process.stdout.as_mut().unwrap()).lines();
         assert!(lines.map_while(Result::ok).any(|line| line == "stopped"), "the peer has ended");
         remove_topics(|topic| topic.starts_with(&format!("{application}-")));
         figures
     }
 
     fn write_line(&mut self, line: &str) {
-        writeln!(self.0.stdin.as_mut().unwrap(), "{line}").unwrap();
+        writeln!(self.process.stdin.as_mut().unwrap(), "{line}").unwrap();
     }
 }
 
 impl Drop for Jvm {
     fn drop(&mut self) {
-        self.0.kill().unwrap();
-        self.0.wait().unwrap();
+        self.process.kill().unwrap();
+        self.process.wait().unwrap();
     }
 }

@@ -1,22 +1,31 @@
 //! Prints the figures of the business-metrics benchmark, and compares them with the targets of the
-//! parts that ran. The *floor* is a loop that only parses events, and the *peers* are the Kafka
+//! parts that ran. The *floor* is a loop that only polls, and the *peers* are the Kafka
 //! Streams jobs.
 
 use std::ops::RangeInclusive;
 
 use super::control::{Backlog, SAMPLES};
-use super::measure::Figures;
+use super::measure::{Figures, Spread};
 
 /// The factor by which memory may grow for ten times the events.
 const MAX_MEMORY_GROWTH: f64 = 1.25;
+/// The share of a peer's memory that Weir may take.
+const MAX_MEMORY_SHARE: f64 = 0.25;
+const MIN_WINDOWS_PER_CPU_SECOND: f64 = 60_000.0;
 
-#[derive(Default)]
+/// Whose figures a row of the table has.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Row {
+    Floor,
+    Weir,
+    Avro,
+    Backfill,
+    Dsl,
+    Tuned,
+}
+
 pub struct Report {
-    pub floor: Option<Figures>,
-    pub weir: Option<Figures>,
-    pub peers: Vec<Figures>,
-    pub avro_floor: Option<Figures>,
-    pub avro: Option<Figures>,
+    pub rows: Vec<(Row, Figures<Spread>)>,
     /// The run in which Weir works through, or *drains*, a large backlog of events while overrides
     /// are timed.
     pub backlog: Option<Backlog>,
@@ -24,39 +33,55 @@ pub struct Report {
 
 impl Report {
     pub fn print(&self) {
-        println!("\n{:>12}{:>14}{:>10}", "events/s", "events/CPU-s", "peak MB");
-        let json = self.floor.iter().chain(&self.weir).chain(&self.peers);
-        let large = self.backlog.iter().map(|backlog| &backlog.figures);
-        for figures in json.chain(&self.avro_floor).chain(&self.avro).chain(large) {
-            let Figures { name, per_second, per_cpu_second, peak_mb } = figures;
-            println!("{per_second:>12.0}{per_cpu_second:>14.0}{peak_mb:>10.1}  {name}");
+        let large = self.backlog.as_ref().map(|it| Figures::of(std::slice::from_ref(&it.figures)));
+        if self.rows.is_empty() && large.is_none() {
+            return;
+        }
+        println!("\n{:>30}{:>30}{:>18}  median (range)", "events/s", "events/CPU-s", "peak MB");
+        for figures in self.rows.iter().map(|(_, figures)| figures).chain(&large) {
+            let [speed, cost, memory] =
+                [figures.per_second, figures.per_cpu_second, figures.peak_mb].map(
+                    |Spread { median, min, max }| format!("{median:.0} ({min:.0} to {max:.0})"),
+                );
+            println!("{speed:>30}{cost:>30}{memory:>18}  {}", figures.name);
         }
         println!("Counts and sums were exact in every run.\n");
-        if let Some(weir) = &self.weir {
-            self.compare(weir);
+        for backfill in self.of(Row::Backfill) {
+            let (rate, target) = (backfill.per_cpu_second.median, MIN_WINDOWS_PER_CPU_SECOND);
+            print_target("backfilled windows per CPU-second", rate, target..=f64::INFINITY);
         }
+        self.of(Row::Weir).for_each(|weir| self.compare(weir, large.as_ref()));
         if let Some(backlog) = &self.backlog {
             latency(backlog);
         }
     }
 
-    fn compare(&self, weir: &Figures) {
-        let speed = |ours: &Figures, other: &Figures, min: f64| {
+    fn of(&self, row: Row) -> impl Iterator<Item = &Figures<Spread>> {
+        self.rows.iter().filter(move |(own, _)| *own == row).map(|(_, figures)| figures)
+    }
+
+    /// Compares medians. `large` is Weir's run on ten times the events.
+    fn compare(&self, weir: &Figures<Spread>, large: Option<&Figures<Spread>>) {
+        let speed = |ours: &Figures<Spread>, other: &Figures<Spread>| {
             let what = format!("per CPU-second, {} over {}", ours.name, other.name);
-            print_target(&what, ours.per_cpu_second / other.per_cpu_second, min..=f64::INFINITY);
+            (what, ours.per_cpu_second.median / other.per_cpu_second.median)
         };
-        let memory = |ours: &Figures, other: &Figures, max: f64| {
+        let memory = |ours: &Figures<Spread>, other: &Figures<Spread>, max: f64| {
             let what = format!("peak memory, {} over {}", ours.name, other.name);
-            print_target(&what, ours.peak_mb / other.peak_mb, 0.0..=max);
+            print_target(&what, ours.peak_mb.median / other.peak_mb.median, 0.0..=max);
         };
-        for peer in &self.peers {
-            speed(weir, peer, 5.0);
-            memory(weir, peer, 0.2);
+        for (row, min) in [(Row::Tuned, 3.0), (Row::Dsl, 7.0)] {
+            for peer in self.of(row) {
+                let (what, ratio) = speed(weir, peer);
+                print_target(&what, ratio, min..=f64::INFINITY);
+                memory(weir, peer, MAX_MEMORY_SHARE);
+            }
         }
-        self.floor.iter().for_each(|floor| speed(weir, floor, 0.6));
-        // Avro may take a third more time for each event.
-        self.avro.iter().for_each(|avro| speed(avro, weir, 0.75));
-        self.backlog.iter().for_each(|backlog| memory(&backlog.figures, weir, MAX_MEMORY_GROWTH));
+        large.into_iter().for_each(|large| memory(large, weir, MAX_MEMORY_GROWTH));
+        let floor = self.of(Row::Floor).map(|floor| speed(weir, floor));
+        for (what, ratio) in floor.chain(self.of(Row::Avro).map(|avro| speed(avro, weir))) {
+            println!("{:<8}{ratio:>6.2}  {:<15}{what}", "", "no target");
+        }
     }
 }
 

@@ -12,9 +12,15 @@ pub struct Subject(pub Setup);
 impl Subject {
     /// Starts Weir once, so that it creates the input topic.
     pub fn new() -> Self {
-        let config = format!("[metrics]\nwindow = \"{WINDOW_MS}ms\"\ngrace = \"{WINDOW_MS}ms\"");
+        Self::with_config("")
+    }
+
+    /// Does the same, with further sections in the config file.
+    pub fn with_config(more: &str) -> Self {
+        let config =
+            format!("[metrics]\nwindow = \"{WINDOW_MS}ms\"\ngrace = \"{WINDOW_MS}ms\"\n{more}");
         let subject = Self(Setup::new().config(&config));
-        subject.stop_and_clean(subject.0.start());
+        subject.stop_and_clean([subject.0.start()]);
         subject
     }
 
@@ -23,24 +29,23 @@ impl Subject {
         self.0.topic("metrics")
     }
 
-    pub fn measure(&self, bench: &Bench, input: &Input) -> Figures {
-        bench.repeat(|| {
-            let weir = self.0.spawn();
-            let name = format!("Weir, {}", input.format.name());
-            let figures = bench.time(&name, weir.id(), input.events, || self.await_windows(input));
-            self.stop_and_clean(weir);
-            figures
-        })
+    pub fn measure(&self, bench: &Bench, name: &str, input: &Input) -> Figures {
+        let weir = self.0.spawn();
+        let figures = bench.time(name, weir.id(), input.events, || self.await_windows(input));
+        self.stop_and_clean([weir]);
+        figures
     }
 
     pub fn await_windows(&self, input: &Input) {
         await_windows(&self.0.topic("metric-windows"), input);
     }
 
-    /// Stops the node and deletes all that it wrote, so that the next one starts from the
+    /// Stops the nodes and deletes all that they wrote, so that the next one starts from the
     /// beginning.
-    pub fn stop_and_clean(&self, mut weir: Weir) {
-        assert!(weir.terminate().success());
+    pub fn stop_and_clean(&self, nodes: impl IntoIterator<Item = Weir>) {
+        for mut node in nodes {
+            assert!(node.terminate().success());
+        }
         // The input topic is kept.
         remove_installation(&self.0, |topic| topic == self.input());
     }
