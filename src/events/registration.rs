@@ -110,6 +110,9 @@ pub struct QueueSpec {
     /// False if the capability `replay` does not hold for this queue.
     #[serde(default, deserialize_with = "lenient::flag", skip_serializing_if = "Option::is_none")]
     pub replay: Option<bool>,
+    /// False if the capability `throttle` does not hold for this queue.
+    #[serde(default, deserialize_with = "lenient::flag", skip_serializing_if = "Option::is_none")]
+    pub throttle: Option<bool>,
     /// Whether each instance reads the queue in a group of its own. Weir never scales such a queue.
     /// Without this field, Weir compares the groups that the instances register.
     #[serde(default, deserialize_with = "lenient::flag", skip_serializing_if = "Option::is_none")]
@@ -183,6 +186,7 @@ impl QueueSpec {
             topics: Vec::new(),
             consumers: None,
             replay: None,
+            throttle: None,
             per_instance: None,
             retries: Vec::new(),
         }

@@ -11,7 +11,7 @@
   <groupId>weir</groupId>
   <artifactId>weir-spring-boot-starter</artifactId>
   <version>0.1.0</version>
-  <description>Makes a Spring Boot application's Kafka listeners obey Weir</description>
+  <description>Makes a Spring Boot application's Kafka listeners, bindings and topologies obey Weir</description>
 
   <dependencies>
     <dependency>
@@ -19,7 +19,7 @@
       <artifactId>jackson-jr-objects</artifactId>
     </dependency>
 
-    <!-- The application brings its own versions of these. It may do without the actuator. -->
+    <!-- The application brings its own versions of these. It needs only the first two. -->
     <dependency>
       <groupId>org.springframework.boot</groupId>
       <artifactId>spring-boot-starter</artifactId>
@@ -38,6 +38,23 @@
     <dependency>
       <groupId>org.springframework.boot</groupId>
       <artifactId>spring-boot-configuration-processor</artifactId>
+      <scope>provided</scope>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.kafka</groupId>
+      <artifactId>kafka-streams</artifactId>
+      <scope>provided</scope>
+      <exclusions>
+        <exclusion>
+          <groupId>org.rocksdb</groupId>
+          <artifactId>rocksdbjni</artifactId>
+        </exclusion>
+      </exclusions>
+    </dependency>
+    <dependency>
+      <groupId>org.springframework.cloud</groupId>
+      <artifactId>spring-cloud-stream</artifactId>
+      <version>4.3.1</version>
       <scope>provided</scope>
     </dependency>
 
@@ -63,7 +80,7 @@
     </dependency>
   </dependencies>
 
-  <!-- The tests run beside these frameworks. An install that skips the tests does not download them. -->
+  <!-- The tests also need RocksDB and the Kafka binder. An install that skips the tests does not download them. -->
   <profiles>
     <profile>
       <id>frameworks</id>
@@ -76,7 +93,7 @@
         <dependency>
           <groupId>org.apache.kafka</groupId>
           <artifactId>kafka-streams</artifactId>
-          <scope>test</scope>
+          <scope>provided</scope>
         </dependency>
         <dependency>
           <groupId>org.springframework.cloud</groupId>

@@ -66,6 +66,7 @@ pub fn registration() -> Registration {
             topics,
             consumers: Some(2),
             replay: Some(false),
+            throttle: Some(false),
             per_instance: Some(true),
             retries: vec![RetryTopics { group: text("g-retry"), topics: vec![text("t-retry")] }],
         }],

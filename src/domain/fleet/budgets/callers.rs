@@ -5,7 +5,7 @@ use crate::domain::congestion::{Caller, Counters, Meter};
 use crate::domain::delivery::LetterReading;
 use crate::domain::fleet::service::Service;
 use crate::domain::fleet::signals::Context;
-use crate::events::{DecisionSource, DependencyName, InstanceId, Millis, QueueName, Registration};
+use crate::events::{DecisionSource, DependencyName, InstanceId, Millis, QueueName};
 
 /// A caller whose demand is not known may grow by this factor at a time.
 const GROWTH: f64 = 1.5;
@@ -57,7 +57,7 @@ pub fn record_queue(
             succeeded: report.processed?,
             failed: report.failed.unwrap_or(0),
             busy_ms: report.busy_ms,
-            is_prompt: instance.record.details.has_capability(Registration::THROTTLE),
+            is_prompt: instance.record.details.can_throttle(queue),
         };
         Some((Some(id.clone()), counters))
     });
@@ -109,12 +109,12 @@ pub fn queue_load(
 fn why_unable(service: &Service, queue: &QueueName) -> Option<String> {
     let unable: Vec<&InstanceId> = (service.membership().live_by_id())
         .filter(|(_, instance)| instance.may_run(queue))
-        .filter(|(_, instance)| !instance.record.details.has_capability(Registration::THROTTLE))
+        .filter(|(_, instance)| !instance.record.details.can_throttle(queue))
         .map(|(id, _)| id)
         .collect();
     let more =
         if unable.len() > 1 { format!(" and {} more", unable.len() - 1) } else { String::new() };
-    unable.first().map(|id| format!("{id}{more} cannot throttle without a newer client"))
+    unable.first().map(|id| format!("{id}{more} cannot throttle the queue"))
 }
 
 /// Gives the meter the counters of each letter shard with letters for the dependency. Returns

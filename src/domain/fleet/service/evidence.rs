@@ -118,10 +118,10 @@ impl<'a> Evidence<'a> {
         scope: Scope,
     ) -> Option<InstanceMismatch<'a>> {
         let details = &instance.record.details;
-        if !details.has_capability(Registration::THROTTLE)
-            && let Some(queue) = details.queues.iter().find(|it| scope.throttles(self.control, it))
-        {
-            return Some(InstanceMismatch::CannotThrottle(queue));
+        let mut unable = details.queues.iter().filter(|it| !details.can_throttle(it));
+        if let Some(queue) = unable.find(|it| scope.throttles(self.control, it)) {
+            let needs_upgrade = !details.without_throttle.contains(queue);
+            return Some(InstanceMismatch::CannotThrottle { queue, needs_upgrade });
         }
         if self.generation_of(instance) < Some(generation) {
             let problem = instance.heartbeat().and_then(|heartbeat| heartbeat.problem.as_deref());

@@ -14,7 +14,7 @@ use crate::domain::fleet::watermarks::{Route, Sender, Unread};
 use crate::domain::probe::{ProbeResult, ProbeState, Thresholds};
 use crate::events::{
     DependencyName, DependencyStatus, GaugeName, GroupName, HealthStatus, Heartbeat,
-    InstanceStatus, Millis, QueueName, QueueReport, Registration, UncontrolledConsumer,
+    InstanceStatus, Millis, QueueName, QueueReport, QueueSpec, Registration, UncontrolledConsumer,
 };
 
 /// The heartbeat interval of an instance that has not announced one.
@@ -94,6 +94,9 @@ pub struct Details {
     /// Those of `queues` whose handler the client cannot give a replayed record.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub without_replay: Vec<QueueName>,
+    /// Those of `queues` that the client cannot keep to a rate, such as a Kafka Streams topology.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub without_throttle: Vec<QueueName>,
     /// The registered capabilities that Weir knows, in their canonical spelling.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub capabilities: Vec<String>,
@@ -151,6 +154,10 @@ impl InstanceState {
 
 impl From<&Registration> for Details {
     fn from(registration: &Registration) -> Self {
+        let without = |flag: fn(&QueueSpec) -> Option<bool>| -> Vec<QueueName> {
+            let lacking = registration.queues.iter().filter(|queue| flag(queue) == Some(false));
+            lacking.map(|queue| queue.name.clone()).collect()
+        };
         Self {
             version: registration.version.clone(),
             url: registration.url.clone(),
@@ -161,10 +168,8 @@ impl From<&Registration> for Details {
             groups: (registration.queues.iter())
                 .filter_map(|queue| Some((queue.name.clone(), queue.group.clone()?)))
                 .collect(),
-            without_replay: (registration.queues.iter())
-                .filter(|queue| queue.replay == Some(false))
-                .map(|queue| queue.name.clone())
-                .collect(),
+            without_replay: without(|queue| queue.replay),
+            without_throttle: without(|queue| queue.throttle),
             capabilities: [
                 Registration::RETRY_TOPIC,
                 Registration::UNLISTED_SHARE,
@@ -185,6 +190,11 @@ impl Details {
     /// [`Registration::RETRY_TOPIC`] says that it reads retry commands from its service's topic.
     pub fn has_capability(&self, capability: &str) -> bool {
         self.capabilities.iter().any(|own| own == capability)
+    }
+
+    /// Returns whether the instance keeps this queue to a rate.
+    pub fn can_throttle(&self, queue: &QueueName) -> bool {
+        self.has_capability(Registration::THROTTLE) && !self.without_throttle.contains(queue)
     }
 
     /// Returns whether the instance runs a replayed record through the handler of this queue.

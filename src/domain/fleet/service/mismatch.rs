@@ -19,7 +19,11 @@ pub enum InstanceMismatch<'a> {
     NotPaused(&'a QueueName),
     StillPaused(&'a QueueName),
     /// The instance reads a throttled queue, and its client has not announced that it can throttle.
-    CannotThrottle(&'a QueueName),
+    CannotThrottle {
+        queue: &'a QueueName,
+        /// False if the client has said that it cannot throttle this kind of queue.
+        needs_upgrade: bool,
+    },
     WrongShare {
         queue: &'a QueueName,
         runs: u32,
@@ -71,7 +75,10 @@ impl fmt::Display for InstanceMismatch<'_> {
             Self::Behind { problem: Some(problem) } => write!(f, "has a problem: {problem}"),
             Self::NotPaused(queue) => write!(f, "has not brought queue {queue} to rest"),
             Self::StillPaused(queue) => write!(f, "still has queue {queue} paused"),
-            Self::CannotThrottle(queue) => write!(
+            Self::CannotThrottle { queue, needs_upgrade: false } => {
+                write!(f, "cannot throttle queue {queue} (pause or scale it instead)")
+            }
+            Self::CannotThrottle { queue, needs_upgrade: true } => write!(
                 f,
                 "cannot throttle queue {queue} (its client lacks the capability {}: upgrade it)",
                 Registration::THROTTLE

@@ -88,7 +88,7 @@ fn what_cannot_obey_is_counted_against_the_budget_and_named() {
     start(&mut fleet, "old", &[]);
     work(&mut fleet, 10, 5.0, &[("a", 500.0), ("b", 500.0), ("old", 80.0)]);
     assert_rates(&fleet, &[("a", 9.0..11.0), ("b", 9.0..11.0)]);
-    let said = "old cannot throttle without a newer client";
+    let said = "old cannot throttle the queue";
     assert!(fleet.views.values().any(|view| view["budgets"][0]["shares"][0]["note"] == said));
 }
 

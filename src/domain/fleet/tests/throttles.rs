@@ -157,6 +157,22 @@ fn an_instance_without_the_capability_never_counts_as_throttled() {
 }
 
 #[test]
+fn a_queue_that_cannot_be_throttled_does_not_hold_up_the_others() {
+    for (unable, reason) in [("b", "throttle applied"), ("a", "pause or scale it instead")] {
+        let mut fleet = orders("fleet.apply_within = '2s'");
+        let queues = json!([
+            {"name": "a", "group": "g", "topics": ["t"], "throttle": unable != "a"},
+            {"name": "b", "throttle": unable != "b"},
+        ]);
+        fleet.register(json!({"instance": "two", "queues": queues, "capabilities": ["throttle"]}));
+        throttle(&mut fleet, 50.0);
+        obey(&mut fleet);
+        fleet.run(4_000);
+        assert_reason(fleet.decision(), reason);
+    }
+}
+
+#[test]
 fn shares_follow_demand_quietly_and_survive_a_takeover() {
     let mut fleet = orders("");
     throttle(&mut fleet, 50.0);

@@ -1,7 +1,6 @@
 package weir.spring;
 
 import java.util.Comparator;
-import java.util.HashMap;
 import java.util.Map;
 import java.util.Optional;
 import org.springframework.beans.factory.BeanFactory;
@@ -24,15 +23,12 @@ final class Connections {
   private final BeanFactory beans;
   // This has all the listeners that Weir controls, including any that the starter itself created.
   private final Reconciler reconciler;
-  private final Map<String, String> overrides = new HashMap<>();
+  private final Map<String, String> overrides;
 
   Connections(BeanFactory beans, Reconciler reconciler, WeirProperties settings) {
     this.beans = beans;
     this.reconciler = reconciler;
-    overrides.putAll(settings.kafka());
-    if (settings.brokers() != null) {
-      overrides.put("bootstrap.servers", settings.brokers());
-    }
+    overrides = settings.kafkaOverrides();
   }
 
   /** Returns the connection with which the starter reads Weir's topics. */
@@ -43,12 +39,6 @@ final class Connections {
   /** Returns the connection with which the starter writes to Weir's topics. */
   Connection writing() {
     return ifSameBrokers(ofProducerFactory()).with(overrides);
-  }
-
-  /** Returns whether Weir's topics are on the same brokers as every listener's topics. */
-  boolean listenersShareBrokersWithWeir() {
-    Connection weir = reading();
-    return reconciler.all().stream().map(Workload::connection).allMatch(weir::reachesSameAs);
   }
 
   /**

@@ -3,8 +3,8 @@ package weir.spring;
 import java.time.Duration;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
-import org.springframework.core.NestedExceptionUtils;
 import weir.spring.WeirProperties.Obey;
+import weir.spring.wire.Causes;
 import weir.spring.wire.Control;
 import weir.spring.wire.ControlFollower;
 import weir.spring.wire.Deadline;
@@ -18,7 +18,7 @@ import weir.spring.wire.Signal;
 final class ControlObserver implements ControlFollower.Observer {
   private static final Logger log = LoggerFactory.getLogger(ControlObserver.class);
 
-  private final Components components;
+  private final Core components;
   private final String topic;
   private final Signal firstAnswer = new Signal();
 
@@ -31,7 +31,7 @@ final class ControlObserver implements ControlFollower.Observer {
   /** The last warning, without the numbers that differ from one attempt to the next. */
   private String lastWarning;
 
-  ControlObserver(Components components) {
+  ControlObserver(Core components) {
     this.components = components;
     topic = components.instanceContext.topic("control");
   }
@@ -84,9 +84,9 @@ final class ControlObserver implements ControlFollower.Observer {
       checkTimeout();
     } else {
       // While this is set, listeners that wait for the state do not fail the readiness probe.
-      components.kafkaIsDown = components.connections.listenersShareBrokersWithWeir();
+      components.kafkaIsDown = components.queuesShareBrokersWithWeir();
     }
-    String cause = NestedExceptionUtils.getMostSpecificCause(fault).toString();
+    String cause = Causes.root(fault).toString();
     reportProblem(brokerAnswered ? cause : "no broker answers: " + cause);
     firstAnswer.raise();
   }

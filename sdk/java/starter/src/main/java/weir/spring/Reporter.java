@@ -10,12 +10,6 @@ import java.util.concurrent.TimeoutException;
 import java.util.stream.Stream;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
-import org.springframework.boot.availability.ApplicationAvailability;
-import org.springframework.boot.availability.LivenessState;
-import org.springframework.boot.availability.ReadinessState;
-import org.springframework.boot.info.BuildProperties;
-import org.springframework.context.ApplicationContext;
-import weir.spring.actuator.Addresses;
 import weir.spring.queues.Reconciler;
 import weir.spring.wire.BlockingProducer;
 import weir.spring.wire.Deadline;
@@ -42,11 +36,9 @@ final class Reporter {
   /** Weir adjusts a throttle by what heartbeats report, so they come this often during one. */
   private static final Duration THROTTLED_INTERVAL = Duration.ofSeconds(1);
 
-  private final Components components;
+  private final Core components;
   private final InstanceContext instanceContext;
-  private final ApplicationContext context;
-  private final ApplicationAvailability availability;
-  private final String version;
+  private final Host host;
   private final CountDownLatch mayRegister;
   private final BlockingProducer sender;
   private List<Loop> loops = List.of();
@@ -57,13 +49,11 @@ final class Reporter {
   private Deadline registerAgain;
 
   /** Creates a reporter that sends nothing until {@code mayRegister} is open. */
-  Reporter(Components components, ApplicationContext context, CountDownLatch mayRegister) {
+  Reporter(Core components, Host host, CountDownLatch mayRegister) {
     this.components = components;
-    this.context = context;
+    this.host = host;
     this.mayRegister = mayRegister;
     instanceContext = components.instanceContext;
-    availability = context.getBeanProvider(ApplicationAvailability.class).getIfUnique();
-    version = Limits.truncate(version(), Limits.TEXT_BYTES);
     sender = new BlockingProducer(instanceContext, "heartbeats", SEND_TIMEOUT);
   }
 
@@ -122,20 +112,15 @@ final class Reporter {
   }
 
   private Json registration() {
-    Addresses addresses = Addresses.of(context, components.settings.instanceUrl());
     Stream<String> needed =
         Stream.concat(
             components.settings.dependencies().stream(),
-            components.health.statuses().keySet().stream());
+            host.dependencies().keySet().stream());
     Map<String, String> labels = components.settings.labels();
-    return identity()
+    return host.describe(identity())
         .put("capabilities", capabilities())
         .put("description", components.settings.description())
         .put("labels", labels.isEmpty() ? null : labels)
-        .put("version", version)
-        .put("url", addresses.url())
-        .put("healthUrl", addresses.healthUrl())
-        .put("metricsUrl", addresses.metricsUrl())
         .put("dependencies", needed.distinct().limit(Limits.ITEMS).toList())
         .putAll("queues", components.reconciler.registrations());
   }
@@ -143,11 +128,11 @@ final class Reporter {
   // Returns the protocol features that this instance currently supports. With `retry-topic`, it
   // reads Weir's commands to retry dead letters from the topic that Weir creates for its service.
   // With `unlisted-share`, it runs the number of consumers that a control record gives to the
-  // instances that it does not name. With `throttle`, all its listeners can keep to a rate.
+  // instances that it does not name. With `throttle`, its queues keep to a rate, unless they say otherwise.
   // With `replay`, it gives a retried record to the listener of its queue.
   private List<String> capabilities() {
     List<String> words = new ArrayList<>();
-    if (components.settings.controlTopic() == null) {
+    if (host.runsRetries() && components.settings.controlTopic() == null) {
       if (!components.problems.has(Problems.Source.RETRIES)) {
         words.add("retry-topic");
       }
@@ -164,23 +149,18 @@ final class Reporter {
 
   private Json heartbeat() {
     Reconciler.Report report = components.reconciler.report();
-    List<Json> uncontrolled = components.uncontrolled.report();
-    boolean broken =
-        availability != null && availability.getState(LivenessState.class) == LivenessState.BROKEN;
-    boolean accepting =
-        availability == null
-            || availability.getReadinessState() == ReadinessState.ACCEPTING_TRAFFIC;
+    List<Json> uncontrolled = host.uncontrolled();
     // The report is `waiting` until the client knows what Weir wants of the queues.
-    String status = broken ? "down" : report.waiting() ? "starting" : "up";
+    String status = host.isBroken() ? "down" : report.waiting() ? "starting" : "up";
     Json event =
         uncontrolled.isEmpty() ? identity() : identity().putAll("uncontrolled", uncontrolled);
     return event
         .put("status", status)
         .put("problem", components.problems.text())
-        .put("ready", status.equals("up") && accepting && !report.stopping())
+        .put("ready", status.equals("up") && host.acceptsTraffic() && !report.stopping())
         .put("generation", report.generation())
         .putAll("queues", report.queues())
-        .put("dependencies", components.health.statuses())
+        .put("dependencies", host.dependencies())
         .put("gauges", components.gauges.all());
   }
 
@@ -189,14 +169,5 @@ final class Reporter {
         .put("service", instanceContext.service())
         .put("instance", instanceContext.instance())
         .put("heartbeatIntervalMs", components.settings.heartbeatInterval().toMillis());
-  }
-
-  private String version() {
-    if (components.settings.version() != null) {
-      return components.settings.version();
-    }
-    BuildProperties build = context.getBeanProvider(BuildProperties.class).getIfUnique();
-    String own = context.getEnvironment().getProperty("spring.application.version");
-    return own != null || build == null ? own : build.getVersion();
   }
 }

@@ -6,14 +6,12 @@ import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.TimeUnit;
-import org.springframework.context.ApplicationContext;
 import weir.spring.WeirProperties.Obey;
-import weir.spring.wire.CommandReader;
 import weir.spring.wire.ControlFollower;
 import weir.spring.wire.Deadline;
 import weir.spring.wire.Loop;
 
-/** Starts and stops the threads that talk to Weir, for one run of the application context. */
+/** Starts and stops the threads that talk to Weir, for one run of the application. */
 final class Supervisor {
 
   /**
@@ -23,8 +21,8 @@ final class Supervisor {
    */
   private static final Duration STARTUP_TIMEOUT = Duration.ofSeconds(3);
 
-  private final Components components;
-  private final ApplicationContext context;
+  private final Core components;
+  private final Host host;
 
   /**
    * This opens once the reader of Weir's retry commands knows its first offsets, or after {@code
@@ -36,22 +34,12 @@ final class Supervisor {
   private final CompletableFuture<Void> registerTimeout = new CompletableFuture<>();
   private final List<Loop> loops = new ArrayList<>();
   private final ControlObserver controlObserver;
-  private final Retrier retrier;
   private final Reporter reporter;
 
-  Supervisor(Components components, ApplicationContext context) {
+  Supervisor(Core components, Host host) {
     this.components = components;
-    this.context = context;
-    RetryHandler handler = context.getBeanProvider(RetryHandler.class).getIfAvailable();
-    retrier =
-        new Retrier(
-            components.instanceContext,
-            components.reconciler,
-            components.listeners,
-            handler,
-            components.letters,
-            components.settings.retryConcurrency());
-    reporter = new Reporter(components, context, mayRegister);
+    this.host = host;
+    reporter = new Reporter(components, host, mayRegister);
     controlObserver = new ControlObserver(components);
   }
 
@@ -60,21 +48,10 @@ final class Supervisor {
     // The reconciler pauses and scales the listener containers. After `reset` it waits for the
     // control state, and from `open` on it controls them.
     components.reconciler.reset();
-    components.metrics.start();
     if (settings.obey() != Obey.NEVER) {
       loops.add(new ControlFollower(components.instanceContext, controlObserver).start());
     }
-    loops.add(
-        new CommandReader(
-                components.instanceContext,
-                settings.controlTopic(),
-                mayRegister,
-                retrier::onCommand,
-                cause -> components.problems.set(Problems.Source.RETRIES, cause))
-            .start());
-    if (settings.reportHealth()) {
-      components.health.start(context).ifPresent(loops::add);
-    }
+    loops.addAll(host.start(mayRegister));
     // An unreadable retry topic must not keep the instance from sending heartbeats.
     registerTimeout.thenRun(mayRegister::countDown);
     registerTimeout.completeOnTimeout(
@@ -98,7 +75,7 @@ final class Supervisor {
     try {
       try {
         components.reconciler.close(deadline);
-        retrier.drain(deadline);
+        host.drain(deadline);
       } finally {
         loops.forEach(Loop::stop);
         reporter.sendFinalHeartbeat();

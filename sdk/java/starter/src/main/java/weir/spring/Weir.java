@@ -6,10 +6,10 @@ import java.util.concurrent.TimeoutException;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
-import org.springframework.core.NestedExceptionUtils;
 import org.springframework.kafka.listener.ConsumerRecordRecoverer;
 import org.springframework.kafka.support.KafkaUtils;
 import weir.spring.listeners.ManagedListener;
+import weir.spring.wire.Causes;
 import weir.spring.wire.Json;
 import weir.spring.wire.Limits;
 
@@ -139,7 +139,7 @@ public final class Weir {
       if (e instanceof InterruptedException) {
         Thread.currentThread().interrupt();
       }
-      Throwable cause = NestedExceptionUtils.getMostSpecificCause(e);
+      Throwable cause = Causes.root(e);
       String topic = components.instanceContext.topic("dead-letters");
       throw new UnconfirmedException(
           "Kafka has not confirmed the letter " + id + " for " + topic + ": " + cause, e);

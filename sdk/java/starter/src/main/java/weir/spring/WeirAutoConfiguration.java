@@ -1,14 +1,20 @@
 package weir.spring;
 
+import org.springframework.beans.factory.ObjectProvider;
 import org.springframework.beans.factory.config.BeanFactoryPostProcessor;
 import org.springframework.boot.autoconfigure.AutoConfiguration;
 import org.springframework.boot.autoconfigure.availability.ApplicationAvailabilityAutoConfiguration;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnBooleanProperty;
+import org.springframework.boot.autoconfigure.condition.ConditionalOnClass;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnMissingBean;
 import org.springframework.boot.availability.ApplicationAvailability;
 import org.springframework.boot.context.properties.EnableConfigurationProperties;
+import org.springframework.cloud.stream.binder.DefaultBinderFactory;
+import org.springframework.cloud.stream.config.BindingServiceProperties;
 import org.springframework.context.ApplicationContext;
 import org.springframework.context.annotation.Bean;
+import org.springframework.context.annotation.Configuration;
+import weir.spring.listeners.Bindings;
 import weir.spring.listeners.WatchedRegistry;
 
 /** The starter's beans. They come before Boot's availability bean, which one of them replaces. */
@@ -49,5 +55,16 @@ public final class WeirAutoConfiguration {
   WeirLifecycle weirLifecycle(Components components, ApplicationContext context) {
     // It connects to Weir before the listeners start, and disconnects after they have stopped.
     return new WeirLifecycle(components, context);
+  }
+
+  @Configuration(proxyBeanMethods = false)
+  @ConditionalOnClass(DefaultBinderFactory.class)
+  @ConditionalOnBooleanProperty(name = "weir.enabled", matchIfMissing = true)
+  static class CloudStream {
+    @Bean
+    Bindings weirBindings(
+        ObjectProvider<Components> components, ObjectProvider<BindingServiceProperties> properties) {
+      return new Bindings(() -> components.getObject().listeners, properties::getObject);
+    }
   }
 }

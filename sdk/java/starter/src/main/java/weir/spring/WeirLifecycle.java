@@ -1,6 +1,7 @@
 package weir.spring;
 
 import java.util.Collection;
+import java.util.stream.IntStream;
 import org.springframework.boot.availability.AvailabilityChangeEvent;
 import org.springframework.context.ApplicationContext;
 import org.springframework.context.ApplicationEvent;
@@ -11,13 +12,19 @@ import org.springframework.kafka.config.KafkaListenerEndpointRegistry;
 import org.springframework.kafka.event.ConsumerStartingEvent;
 import org.springframework.kafka.event.ConsumerStoppedEvent;
 import org.springframework.kafka.listener.AbstractMessageListenerContainer;
+import org.springframework.util.ClassUtils;
 import weir.spring.listeners.WatchedRegistry;
+import weir.spring.streams.FactoryBeans;
 
 /**
  * Connects the application to Weir just before Spring starts the Kafka listeners, and disconnects
  * it just after Spring has stopped them.
  */
 final class WeirLifecycle implements SmartLifecycle, SmartApplicationListener {
+  private static final boolean HAS_STREAMS =
+      ClassUtils.isPresent(
+          "org.apache.kafka.streams.KafkaStreams", WeirLifecycle.class.getClassLoader());
+
   private final Components components;
   private final ApplicationContext context;
   // This runs the threads that talk to Weir.
@@ -30,12 +37,16 @@ final class WeirLifecycle implements SmartLifecycle, SmartApplicationListener {
     this.context = context;
   }
 
-  /** Returns the phase just before that of the earliest listener registry. */
+  /**
+   * Returns the phase just before that of the earliest listener registry or topology. Spring Cloud
+   * Stream binds earlier still, so its brokers are known by then.
+   */
   @Override
   public int getPhase() {
     int earliest =
-        registries().stream()
-            .mapToInt(SmartLifecycle::getPhase)
+        IntStream.concat(
+                registries().stream().mapToInt(SmartLifecycle::getPhase),
+                HAS_STREAMS ? FactoryBeans.phases(context) : IntStream.empty())
             .min()
             .orElse(AbstractMessageListenerContainer.DEFAULT_PHASE);
     return Math.max(earliest, Integer.MIN_VALUE + 1) - 1;
@@ -53,6 +64,9 @@ final class WeirLifecycle implements SmartLifecycle, SmartApplicationListener {
           .getListenerContainers()
           .forEach(container -> components.listeners.adopt(container, registry::isRunning));
     }
+    if (HAS_STREAMS) {
+      FactoryBeans.adopt(context, components.reconciler, components.heartbeatDue::raise);
+    }
     OutcomeHandler handler = context.getBeanProvider(OutcomeHandler.class).getIfAvailable();
     if (handler != null && !hasOutcomes) {
       // This looks a listener up by its queue's name alone.
@@ -64,7 +78,7 @@ final class WeirLifecycle implements SmartLifecycle, SmartApplicationListener {
       components.listeners.adopt(Outcomes.container(components.instanceContext, handler), null);
       hasOutcomes = true;
     }
-    supervisor = new Supervisor(components, context);
+    supervisor = new Supervisor(components, new SpringHost(components, context));
     supervisor.start();
   }
 

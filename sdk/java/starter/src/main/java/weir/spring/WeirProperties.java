@@ -91,6 +91,15 @@ public record WeirProperties(
     require(isWithin(shutdownTimeout, 0), "weir.shutdown-timeout is from 0s to 1h");
   }
 
+  /** Returns the Kafka properties that the starter's clients put on top of the application's. */
+  Map<String, String> kafkaOverrides() {
+    Map<String, String> all = new TreeMap<>(kafka);
+    if (brokers != null) {
+      all.put("bootstrap.servers", brokers);
+    }
+    return all;
+  }
+
   private static String blankToNull(String text) {
     return text == null || text.isBlank() ? null : text.strip();
   }

@@ -10,7 +10,6 @@ import java.util.Map;
 import java.util.Properties;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
-import java.util.function.Consumer;
 import org.apache.kafka.common.serialization.Serdes;
 import org.apache.kafka.streams.KafkaStreams;
 import org.apache.kafka.streams.StreamsBuilder;
@@ -19,7 +18,6 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.RegisterExtension;
 import org.junit.jupiter.api.io.TempDir;
 import org.springframework.beans.factory.annotation.Value;
-import org.springframework.cloud.stream.binding.InputBindingLifecycle;
 import org.springframework.context.annotation.Bean;
 import org.springframework.kafka.annotation.KafkaListener;
 import org.springframework.kafka.config.ConcurrentKafkaListenerContainerFactory;
@@ -43,11 +41,6 @@ class UncontrolledTest {
     @KafkaListener(id = "cache-warmer", groupId = "${test}.cache", topics = "${test}.work")
     void excluded(String value) {
       consuming.add("excluded");
-    }
-
-    @Bean
-    Consumer<String> orders() {
-      return value -> consuming.add("binding");
     }
 
     @Bean
@@ -78,16 +71,8 @@ class UncontrolledTest {
     testApp.createTopics("control", "work", "outcomes").writeControl(true, "");
     testApp.feed("work", 2);
     String name = testApp.name;
-    // The empty `spring.autoconfigure.exclude` enables Spring Cloud Stream, which TestApplication
-    // excludes. `weir.exclude` names consumers that are meant to run on, and are not listed.
-    var context =
-        testApp.start(
-            App.class,
-            "spring.autoconfigure.exclude=",
-            "weir.exclude=cache-*",
-            "spring.cloud.function.definition=orders",
-            "spring.cloud.stream.bindings.orders-in-0.destination=" + name + ".work",
-            "spring.cloud.stream.bindings.orders-in-0.group=" + name + ".binding");
+    // `weir.exclude` names consumers that are meant to run on, and are not listed.
+    var context = testApp.start(App.class, "weir.exclude=cache-*");
     App app = context.getBean(App.class);
 
     StreamsBuilder topology = new StreamsBuilder();
@@ -103,19 +88,17 @@ class UncontrolledTest {
       streams.start();
       plain.subscribe(List.of(name + ".work"));
       eventually(() -> !plain.poll(Duration.ofMillis(50)).isEmpty());
-      eventually(() -> app.consuming.size() >= 4);
+      eventually(() -> app.consuming.size() >= 3);
       testApp.awaitAssigned("work");
       testApp.awaitApplied();
       assertThat(uncontrolled(testApp.awaitHeartbeats(2)))
           .containsExactlyInAnyOrder(
               "kafka-streams %s.streams %<s.streams".formatted(name),
-              "spring-cloud-stream %s.work %<s.binding".formatted(name),
               "listener-container audit %s.audit".formatted(name),
               "kafka-consumer poll loop null");
-      assertThat(app.consuming).containsOnly("streams", "binding", "container", "excluded");
+      assertThat(app.consuming).containsOnly("streams", "container", "excluded");
     }
 
-    context.getBean(InputBindingLifecycle.class).stop();
     context.getBean("audit", MessageListenerContainer.class).stop();
     testApp.heartbeat(beat -> !beat.has("uncontrolled"));
   }

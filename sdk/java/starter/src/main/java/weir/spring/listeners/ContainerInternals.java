@@ -10,7 +10,7 @@ import org.springframework.kafka.listener.BatchInterceptor;
 import org.springframework.kafka.listener.MessageListenerContainer;
 import org.springframework.kafka.listener.RecordInterceptor;
 
-/** Reads the container fields for which Spring Kafka 3.3 has no public getter. */
+/** Reaches the container fields for which Spring Kafka 3.3 has no public method. */
 final class ContainerInternals {
   private ContainerInternals() {}
 
@@ -24,6 +24,11 @@ final class ContainerInternals {
 
   static BatchInterceptor<Object, Object> batchInterceptor(MessageListenerContainer container) {
     return field(container, "batchInterceptor");
+  }
+
+  /** Makes the container's next start create no consumers, which its setter does not allow. */
+  static void setNoConcurrency(MessageListenerContainer container) {
+    new DirectFieldAccessor(container).setPropertyValue("concurrency", 0);
   }
 
   static boolean configuresDeserializers(ConsumerFactory<?, ?> factory) {

@@ -17,7 +17,7 @@ import weir.spring.queues.Reconciler;
 public final class Listeners {
   private static final Logger log = LoggerFactory.getLogger(Listeners.class);
 
-  private final Reconciler reconciler;
+  final Reconciler reconciler;
   private final Runnable onHeartbeatDue;
   private final Runnable onRegistrationDue;
 
@@ -33,9 +33,22 @@ public final class Listeners {
    *
    * @param registryRuns whether its registry has started and not stopped; null if it has none
    */
-  public synchronized void adopt(MessageListenerContainer container, BooleanSupplier registryRuns) {
+  public void adopt(MessageListenerContainer container, BooleanSupplier registryRuns) {
+    tryTo(container, () -> register(container, ContainerSpecs.of(container), registryRuns, null));
+  }
+
+  /** Takes control of the container of a Spring Cloud Stream binding that has not started. */
+  void adoptBinding(
+      MessageListenerContainer container,
+      QueueSpec spec,
+      BooleanSupplier bindingRuns,
+      boolean anonymous) {
+    tryTo(container, () -> register(container, spec, () -> true, bindingRuns));
+  }
+
+  private synchronized void tryTo(MessageListenerContainer container, Runnable register) {
     try {
-      register(container, registryRuns);
+      register.run();
     } catch (RuntimeException | LinkageError fault) {
       // A later Spring Kafka may have renamed what the starter reads.
       log.warn("Weir cannot steer the listener {}", container.getListenerId(), fault);
@@ -43,7 +56,11 @@ public final class Listeners {
   }
 
   @SuppressWarnings("unchecked")
-  private void register(MessageListenerContainer container, BooleanSupplier registryRuns) {
+  private void register(
+      MessageListenerContainer container,
+      QueueSpec spec,
+      BooleanSupplier registryRuns,
+      BooleanSupplier bindingRuns) {
     if (!(container instanceof ConcurrentMessageListenerContainer<?, ?> concurrent)) {
       log.warn(
           "Weir cannot steer the listener {}, which is a {}",
@@ -51,7 +68,6 @@ public final class Listeners {
           container.getClass().getName());
       return;
     }
-    QueueSpec spec = ContainerSpecs.of(container);
     if (controls(container) || (registryRuns != null && reconciler.excludes(spec.name()))) {
       return;
     }
@@ -76,6 +92,9 @@ public final class Listeners {
     }
     if (registryRuns == null) {
       listener.startWithoutRegistry();
+    }
+    if (bindingRuns != null) {
+      listener.belongToBinding(bindingRuns);
     }
     reconciler.add(listener, registryRuns == null);
   }

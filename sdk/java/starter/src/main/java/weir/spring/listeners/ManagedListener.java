@@ -70,6 +70,9 @@ public final class ManagedListener implements Workload {
   /** Whether the container is in no registry, so that the control loop has to start it. */
   private boolean startsItself;
 
+  /** Whether the container's Spring Cloud Stream binding is started. It is null without one. */
+  private volatile BooleanSupplier bindingRuns;
+
   /**
    * Whether Spring's listener registry has started. Before that, a stopped container may be about
    * to start.
@@ -174,6 +177,20 @@ public final class ManagedListener implements Workload {
   /** Makes the starter responsible for starting a container that is in no registry. */
   void startWithoutRegistry() {
     startsItself = true;
+  }
+
+  /**
+   * Marks the container as that of a Spring Cloud Stream binding. Nothing can keep the binder from
+   * starting it, so it starts with no consumers until the control loop has set their number.
+   */
+  void belongToBinding(BooleanSupplier runs) {
+    bindingRuns = runs;
+    startsItself = true;
+    setCount(0);
+  }
+
+  boolean isOfBinding() {
+    return bindingRuns != null;
   }
 
   /** Keeps Spring from starting a container that is to have no consumers yet. */
@@ -352,7 +369,7 @@ public final class ManagedListener implements Workload {
     // The second check is needed because the application may stop the container while its consumers
     // are counted, and then it must stay stopped.
     if (container.isRunning()
-        && container.getContainers().size() != count
+        && (count == 0 || container.getContainers().size() != count)
         && container.isRunning()) {
       if (!registryRuns.getAsBoolean()) {
         return false;
@@ -368,6 +385,9 @@ public final class ManagedListener implements Workload {
       }
       if (keepAlive != null || count == 0) {
         staticMembers.removeClosed();
+      }
+      if (isOfBinding() && !bindingRuns.getAsBoolean()) {
+        clearStoppedByWeir();
       }
       if (keepAlive == null || count == 0) {
         return true;
@@ -387,6 +407,9 @@ public final class ManagedListener implements Workload {
     if (count > 0) {
       container.setConcurrency(count);
       lastSeenConcurrency = count;
+    } else if (isOfBinding()) {
+      ContainerInternals.setNoConcurrency(container);
+      lastSeenConcurrency = 0;
     }
   }
 

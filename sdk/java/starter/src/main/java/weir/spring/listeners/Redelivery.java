@@ -32,12 +32,14 @@ public final class Redelivery {
 
   /**
    * Returns whether the listener can be called directly. It cannot if it needs its container: for a
-   * transaction, for the result of a whole poll, or to complete a future.
+   * transaction, for the result of a whole poll, or to complete a future. A binding would hide a
+   * failure, since it retries and recovers by itself.
    */
   public static boolean isPossible(ManagedListener listener) {
     ContainerProperties properties = listener.container.getContainerProperties();
     Object target = innermost(properties.getMessageListener());
-    return properties.getKafkaAwareTransactionManager() == null
+    return !listener.isOfBinding()
+        && properties.getKafkaAwareTransactionManager() == null
         && !(target instanceof AsyncRepliesAware aware && aware.isAsyncReplies())
         && !(target instanceof BatchMessageListener<?, ?> batch && batch.wantsPollResult());
   }

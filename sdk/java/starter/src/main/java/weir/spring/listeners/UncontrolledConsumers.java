@@ -2,7 +2,6 @@ package weir.spring.listeners;
 
 import java.util.ArrayList;
 import java.util.Collections;
-import java.util.Comparator;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
@@ -13,10 +12,11 @@ import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 import org.springframework.kafka.event.ConsumerStartingEvent;
 import org.springframework.kafka.listener.MessageListenerContainer;
+import weir.spring.queues.KafkaClients;
 import weir.spring.queues.QueueSpec;
 import weir.spring.queues.Reconciler;
+import weir.spring.queues.Uncontrolled;
 import weir.spring.wire.Json;
-import weir.spring.wire.Limits;
 
 /**
  * Finds the consumers in this process that the starter can neither pause nor scale. Weir must know
@@ -34,16 +34,7 @@ public final class UncontrolledConsumers {
   private final Listeners listeners;
 
   /** The key is the container of a single consumer, which is a concurrent container's child. */
-  private final Map<MessageListenerContainer, Entry> containers = new ConcurrentHashMap<>();
-
-  private record Entry(String name, String kind, String group) {
-    Json toJson() {
-      return new Json()
-          .put("name", name)
-          .put("kind", kind)
-          .put("group", Limits.truncate(group, Limits.TEXT_BYTES));
-    }
-  }
+  private final Map<MessageListenerContainer, Uncontrolled> containers = new ConcurrentHashMap<>();
 
   public UncontrolledConsumers(Reconciler reconciler, Listeners listeners) {
     this.listeners = listeners;
@@ -74,8 +65,8 @@ public final class UncontrolledConsumers {
   /** Returns the list for a heartbeat, without the names in {@code weir.exclude}. */
   public List<Json> report() {
     Map<String, ObjectName> consumers = KafkaClients.groupConsumers();
-    Set<String> knownClientIds = new HashSet<>(reconciler.clientIds());
-    List<Entry> found = new ArrayList<>();
+    Set<String> knownClientIds = new HashSet<>();
+    List<Uncontrolled> found = new ArrayList<>();
     containers.forEach(
         (child, entry) -> {
           Set<String> clientIds = child.metrics().keySet();
@@ -87,37 +78,17 @@ public final class UncontrolledConsumers {
             containers.remove(child);
           }
         });
-    consumers.keySet().removeAll(knownClientIds);
-    // QueueSpec.legal turns any text into a name that Weir accepts.
-    KafkaClients.runningStreams()
-        .forEach(
-            (clientId, application) -> {
-              found.add(new Entry(QueueSpec.legal(application), "kafka-streams", application));
-              consumers.keySet().removeIf(id -> id.startsWith(clientId + "-StreamThread-"));
-            });
-    consumers.forEach(
-        (clientId, bean) -> {
-          if (KafkaClients.isConsuming(bean)) {
-            found.add(new Entry(QueueSpec.legal(clientId), "kafka-consumer", null));
-          }
-        });
-    return found.stream()
-        .filter(entry -> !reconciler.excludes(entry.name()))
-        .distinct()
-        .sorted(Comparator.comparing(Entry::name).thenComparing(Entry::kind))
-        .limit(Limits.ITEMS)
-        .map(Entry::toJson)
-        .toList();
+    return Uncontrolled.report(reconciler, found, knownClientIds);
   }
 
   /**
    * Describes a container. A Spring Cloud Stream binding is named by its topics, since its id is a
    * dump of its settings.
    */
-  private static Entry describe(MessageListenerContainer container) {
+  private static Uncontrolled describe(MessageListenerContainer container) {
     QueueSpec spec = ContainerSpecs.of(container);
     return container.getClass().getName().startsWith(BINDER_PACKAGE)
-        ? new Entry(QueueSpec.legal(spec.subscription()), "spring-cloud-stream", spec.group())
-        : new Entry(spec.name(), "listener-container", spec.group());
+        ? new Uncontrolled(QueueSpec.legal(spec.subscription()), "spring-cloud-stream", spec.group())
+        : new Uncontrolled(spec.name(), "listener-container", spec.group());
   }
 }

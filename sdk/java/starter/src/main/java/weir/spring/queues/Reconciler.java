@@ -150,10 +150,13 @@ public final class Reconciler {
     return control != null && queues.keySet().stream().anyMatch(control.rates()::containsKey);
   }
 
-  /** Returns whether there are listeners, and each can keep to a rate. */
-  public boolean canThrottle() {
-    List<Workload> all = all();
-    return !all.isEmpty() && all.stream().allMatch(Workload::canThrottle);
+  /** Returns whether any queue can keep to a rate. */
+  public synchronized boolean canThrottle() {
+    return queues.values().stream().anyMatch(Reconciler::canThrottle);
+  }
+
+  private static boolean canThrottle(List<Workload> queue) {
+    return queue.stream().allMatch(Workload::canThrottle);
   }
 
   /** Returns whether one of the application's listeners waits for the control state. */
@@ -251,6 +254,7 @@ public final class Reconciler {
                     .get(0)
                     .spec()
                     .registration(queue.stream().mapToInt(Workload::configuredCount).sum())
+                    .put("throttle", canThrottle(queue) ? null : Boolean.FALSE)
                     .put("replay", queue.get(0).canReplay() ? null : Boolean.FALSE))
         .toList();
   }

@@ -3,7 +3,6 @@ package weir.spring.wire;
 import java.time.Duration;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
-import org.springframework.core.NestedExceptionUtils;
 
 /**
  * Repeats a step on a daemon thread until it is stopped. An exception never reaches the
@@ -75,7 +74,7 @@ public final class Loop {
         wait = Duration.ZERO;
         step.run(this);
       } catch (Throwable fault) {
-        String cause = NestedExceptionUtils.getMostSpecificCause(fault).toString();
+        String cause = Causes.root(fault).toString();
         // Kafka's timeouts give the milliseconds, which differ each time.
         String kind = cause.replaceAll("\\d+", "");
         if (running && !kind.equals(lastError)) {

@@ -1,4 +1,4 @@
-package weir.spring.listeners;
+package weir.spring.queues;
 
 import java.lang.management.ManagementFactory;
 import java.util.HashMap;
@@ -13,7 +13,7 @@ import javax.management.ObjectName;
  * Finds the Kafka clients of this JVM, whichever framework made them. Each one registers its
  * metrics as MBeans unless that is turned off, so the starter needs no framework's classes.
  */
-final class KafkaClients {
+public final class KafkaClients {
   private static final Set<String> RUNNING_STATES = Set.of("RUNNING", "REBALANCING");
 
   /** A consumer whose last group heartbeat is older than this has left its group. */
@@ -34,7 +34,7 @@ final class KafkaClients {
   }
 
   /** Returns the MBean of each open consumer or share consumer with a group, by its client id. */
-  static Map<String, ObjectName> groupConsumers() {
+  public static Map<String, ObjectName> groupConsumers() {
     Map<String, ObjectName> found = new HashMap<>();
     query("kafka.consumer*:type=consumer-*coordinator-metrics,client-id=*")
         .forEach(bean -> found.put(clientId(bean), bean));
