@@ -12,6 +12,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::effect::Effect;
+use super::probed_dependencies::comes_from;
 use super::reasons::with_note;
 use super::service::{GuardMark, Service};
 use super::services::Services;
@@ -268,7 +269,9 @@ fn pauses(rule: &Rule) -> bool {
 /// `dependencies.anyDown` covers.
 fn reads(rule: &Rule, probes: &[DependencyName], is_own: impl Fn(&DependencyName) -> bool) -> bool {
     rule.when.signals().any(|signal| match &signal.field {
-        Field::DependencyStatus(name) | Field::DependencyLatencyMs(name) => probes.contains(name),
+        Field::DependencyStatus(name) | Field::DependencyLatencyMs(name) => {
+            probes.iter().any(|probe| comes_from(name, probe))
+        }
         Field::AnyDependencyDown => probes.iter().any(|it| signal.service.is_some() || is_own(it)),
         _ => false,
     })

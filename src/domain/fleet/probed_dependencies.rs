@@ -26,6 +26,12 @@ struct Probe {
     is_warming_up: bool,
 }
 
+/// Returns whether the probe of the dependency `probed` gives the status of `name`, which is that
+/// dependency itself or a component on its health page, such as `gateway/db`.
+pub fn comes_from(name: &str, probed: &str) -> bool {
+    name.strip_prefix(probed).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
 impl ProbedDependencies {
     /// Lets each probe continue from the status that was published before the takeover.
     pub fn restore(published: PublishedStatuses) -> Self {

@@ -152,11 +152,8 @@ fn a_page_that_warns_makes_its_instance_and_service_degraded_but_ready() {
         }
         for (probed, status) in [("overloaded", "degraded"), ("up", "up")] {
             probe_with(&mut fleet, health_probe_subject(), json!({"status": probed}));
-            let instances = json!([{"status": status}]);
-            assert_has(
-                fleet.view(),
-                json!({"status": status, "ready": true, "instances": instances}),
-            );
+            assert_has(fleet.view(), json!({"status": status, "ready": true}));
+            assert_has(&fleet.view()["instances"][0], json!({"status": status}));
             assert_eq!(fleet.statuses("instance").last(), Some(&status));
         }
     }

@@ -120,7 +120,7 @@ impl Membership {
         if is_published || known.is_none() {
             record.reason = reason.to_owned();
         }
-        if has_new_status {
+        if before.health_status() != after.health_status() {
             record.since = at;
         }
         if is_transient {
@@ -177,8 +177,9 @@ impl Membership {
             return;
         }
         (self.status, self.status_since, self.changes.record) = (status, at, true);
-        let Instances { live, ready, down, .. } = self.counts;
-        let reason = format!("instances: {live} live, {ready} ready, {down} down");
+        let Instances { live, ready, down, degraded, .. } = self.counts;
+        let warning = if degraded > 0 { format!(", {degraded} degraded") } else { String::new() };
+        let reason = format!("instances: {live} live, {ready} ready, {down} down{warning}");
         effects.push(Effect::PublishHealth(Health {
             service: Some(self.service.clone()),
             ..status_change(HealthKind::Service, previous, status, reason, at)
