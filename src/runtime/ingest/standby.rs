@@ -15,12 +15,15 @@ use super::kind::Ingest;
 use super::watermarks::Watermarks;
 use crate::domain::input_watermark::{InputWatermark, PartitionWatermark};
 use crate::domain::settings::Settings;
-use crate::events::Topic;
+use crate::events::{Millis, Topic};
 use crate::runtime::context::InputOffsets;
 use crate::runtime::task::{Role, Task};
 
 /// A tick or a revocation ends the wait sooner.
 const MAX_WAIT: Duration = Duration::from_secs(5);
+/// How long a partition may go without offsets, as while its leader changes. The task then starts,
+/// so that it reports the partition and reads the others.
+const MAX_UNLISTED: Millis = 5_000;
 
 /// Returns once the task has work or is revoked. If it stood by, the result is the last listing in
 /// which its input was empty. `new` makes the ingest that sends the watermarks.
@@ -28,58 +31,73 @@ pub fn stand_by<I: Ingest>(
     task: &Task,
     new: impl Fn() -> Result<I>,
 ) -> Result<Option<Arc<InputOffsets>>> {
-    let Some(mut listed) = unused_listing::<I>(task)? else { return Ok(None) };
-    let (mut ingest, mut sent_for) = (new()?, None);
-    while task.is_assigned()
-        && let Some(latest) = unused_listing::<I>(task)?
-    {
-        listed = latest;
-        if sent_for.replace(listed.at) != Some(listed.at) {
-            let is_owned = |partition| ingest.owns_partition(partition);
-            let watermarks = watermarks(&listed, I::INPUTS, is_owned);
-            ingest.send_watermarks(&watermarks)?;
-        }
-        task.signal.wait(MAX_WAIT);
-    }
-    Ok(Some(listed))
-}
-
-/// Returns the latest listing if the task can stand by.
-fn unused_listing<I: Ingest>(task: &Task) -> Result<Option<Arc<InputOffsets>>> {
     if !task.role.may_stand_by() {
         return Ok(None);
     }
     let latest = || task.context.input_offsets.borrow().clone();
     task.wait_until(|| latest().is_some());
-    let Some(listed) = latest().filter(|listed| are_unwritten(listed, I::INPUTS)) else {
+    // In doubt the task starts, because a previous owner may have left a transaction open.
+    let Some(mut empty) = latest().filter(|it| are_unwritten(it, I::INPUTS)) else {
         return Ok(None);
     };
-    let settings = task.settings()?;
-    Ok((!is_expected(task.role, &settings, &listed)).then_some(listed))
+    if is_expected(task.role, &*task.settings()?, &empty) {
+        return Ok(None);
+    }
+    let (mut ingest, mut sent_for) = (new()?, None);
+    while task.is_assigned()
+        && let Some(listed) = latest()
+    {
+        if are_unwritten(&listed, I::INPUTS) {
+            empty = listed.clone();
+        }
+        if have_had_records(&listed, I::INPUTS)
+            || listed.at - empty.at > MAX_UNLISTED
+            || is_expected(task.role, &*task.settings()?, &listed)
+        {
+            break;
+        }
+        if sent_for.replace(empty.at) != Some(empty.at) {
+            let is_owned = |partition| ingest.owns_partition(partition);
+            let watermarks = watermarks(&empty, I::INPUTS, is_owned);
+            ingest.send_watermarks(&watermarks)?;
+        }
+        task.signal.wait(MAX_WAIT);
+    }
+    Ok(Some(empty))
 }
 
 /// Returns whether a first record is likely enough that the task should be ready for it.
 fn is_expected(role: Role, settings: &Settings, listed: &InputOffsets) -> bool {
-    let (letters, is_written) = (&settings.letters, |topic| !are_unwritten(listed, &[topic]));
+    let letters = &settings.letters;
     match role {
         Role::AlarmIngest | Role::UrgentAlarmIngest => !settings.alarms.receiver.is_empty(),
         Role::MetricsIngest => settings.metrics != Settings::default().metrics,
         Role::LetterIngest => {
             !letters.target.is_empty()
-                || is_written(Topic::Registrations)
-                || is_written(Topic::Heartbeats)
+                || have_had_records(listed, &[Topic::Registrations, Topic::Heartbeats])
         }
         // A result answers the retry of a dead letter.
-        Role::ResultIngest => !letters.source.is_empty() || is_written(Topic::DeadLetters),
+        Role::ResultIngest => {
+            !letters.source.is_empty() || have_had_records(listed, &[Topic::DeadLetters])
+        }
         _ => true,
     }
 }
 
+/// Returns the end offset of each partition of these topics, or `None` where it is not known.
+fn ends(listed: &InputOffsets, topics: &[Topic]) -> impl Iterator<Item = Option<i64>> {
+    let partitions = listed.partitions.iter().filter(|((topic, _), _)| topics.contains(topic));
+    partitions.map(|(_, offsets)| offsets.map(|offsets| offsets.end))
+}
+
+fn have_had_records(listed: &InputOffsets, topics: &[Topic]) -> bool {
+    ends(listed, topics).any(|end| end > Some(0))
+}
+
 /// Returns whether these topics exist, and each partition is known to have never had a record.
 fn are_unwritten(listed: &InputOffsets, topics: &[Topic]) -> bool {
-    let mut partitions = listed.partitions.iter().filter(|((topic, _), _)| topics.contains(topic));
     !topics.iter().any(|topic| listed.missing.contains(topic))
-        && partitions.all(|(_, offsets)| offsets.is_some_and(|offsets| offsets.end == 0))
+        && ends(listed, topics).all(|end| end == Some(0))
 }
 
 /// Returns the watermarks of inputs that are empty in `listed`.
@@ -121,6 +139,15 @@ mod tests {
         assert!(!is_unwritten(&[Some(0), Some(1)]));
         assert!(!is_unwritten(&[Some(0), None]));
         assert!(!are_unwritten(&listing(Topic::Alarms, &[Some(0)]), &[Topic::Results]));
+    }
+
+    #[test]
+    fn a_partition_without_offsets_shows_no_records_and_hides_none_of_another() {
+        let has_had = |ends: &[Option<i64>]| {
+            have_had_records(&listing(Topic::Alarms, ends), &[Topic::Alarms])
+        };
+        assert!(!has_had(&[Some(0), None]));
+        assert!(has_had(&[None, Some(1)]));
     }
 
     #[test]
