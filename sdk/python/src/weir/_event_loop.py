@@ -120,4 +120,8 @@ def _run_until_stopped(loop: asyncio.AbstractEventLoop) -> None:
             # waits for the task, where they count as a failure of the handler.
             with suppress(KeyboardInterrupt, SystemExit):
                 loop.run_forever()
-                return
+                break
+        if tasks := asyncio.all_tasks(loop):
+            for task in tasks:
+                task.cancel()
+            loop.run_until_complete(asyncio.wait(tasks))
