@@ -7,9 +7,11 @@ import socket
 import struct
 from contextlib import closing
 
+import pytest
+
 from rig import TIMEOUT, unique
 from rig.kafka import Kafka
-from rig.processes import Weir
+from rig.processes import CompressingBroker, Weir
 
 CONFIG = """
 kafka.compression.type = "lz4"
@@ -44,14 +46,32 @@ def codecs(broker, topic):
     return found
 
 
-def test_what_clients_read_is_uncompressed_even_if_its_topic_keeps_the_producers_codec(tmp_path):
+@pytest.fixture(params=["shared", pytest.param("compressing", marks=pytest.mark.platform)])
+def broker(request, tmp_path, monkeypatch):
+    """Points `WEIR_BROKERS` at a broker that keeps each producer's codec, or has its own."""
+    if request.param == "shared":
+        yield request.param
+        return
+    private = CompressingBroker(tmp_path)
+    try:
+        private.expect("the broker", private.listens)
+        monkeypatch.setenv("WEIR_BROKERS", private.address)
+        yield request.param
+    finally:
+        private.kill()
+
+
+def test_what_clients_read_is_uncompressed_also_on_topics_that_name_no_codec(broker, tmp_path):
     prefix = unique("batches")
     (config := tmp_path / "weir.toml").write_text(CONFIG)
     with closing(Kafka()) as kafka:
         # These topics have no codec of their own, as after an upgrade, or where one is refused.
         compacted = {"cleanup.policy": "compact", "max.message.bytes": "8388608"}
         control = kafka.create(f"{prefix}.control", 2, compacted)
-        retries = kafka.create(f"{control}.orders", 1, compacted)
+        retries = f"{control}.orders"
+        # Weir sets the codec of a service's topic only when it creates that topic.
+        if broker == "shared":
+            kafka.create(retries, 1, compacted)
         outcomes = kafka.create(f"{prefix}.outcomes")
         weir = Weir("debug", prefix, config, tmp_path / "weir.log")
         try:
@@ -61,6 +81,7 @@ def test_what_clients_read_is_uncompressed_even_if_its_topic_keeps_the_producers
             kafka.send(f"{prefix}.heartbeats", instance | {"status": "up", "ready": True})
             letter = {"id": "l", "service": "orders", "correlationId": FILLER}
             kafka.send(f"{prefix}.dead-letters", letter | {"status": 503, "payload": FILLER})
+            weir.expect(retries, lambda: kafka.exists(retries))
             kafka.tail(retries).first(id="l")
             kafka.send(f"{prefix}.results", letter | {"attempt": 1, "ok": True})
             kafka.tail(outcomes).first(id="l")

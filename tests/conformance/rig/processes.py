@@ -188,6 +188,13 @@ class BrokerWithAcls(_Broker):
         super().__init__(folder, settings)
 
 
+class CompressingBroker(_Broker):
+    """A private broker that stores in LZ4 every topic that names no codec of its own."""
+
+    def __init__(self, folder):
+        super().__init__(folder, {"compression.type": "lz4"})
+
+
 class BrokerWithOAuth(_Broker):
     """A private broker that takes unsigned JWTs at `oauth_address`, and ends a connection whose
     token has expired.
