@@ -14,6 +14,7 @@ use rdkafka::message::OwnedMessage;
 
 use super::partition::InputPartition;
 use crate::codec::is_avro;
+use crate::events::behind_schema_id;
 use crate::kafka::{Reader, append_time};
 
 /// A smaller array takes about as long to read twice as to handle.
@@ -27,6 +28,7 @@ const TURN_INTERVAL: Duration = Duration::from_millis(50);
 /// because only that time shows later that it is older than the records which overtook it.
 pub fn is_deferrable(record: &impl Message) -> bool {
     let value = record.payload().unwrap_or_default();
+    let value = behind_schema_id(value).unwrap_or(value);
     let text = value.strip_prefix("\u{feff}".as_bytes()).unwrap_or(value);
     value.len() >= MIN_BYTES
         && text.trim_ascii_start().starts_with(b"[")
