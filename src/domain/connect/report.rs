@@ -28,7 +28,7 @@ pub fn registration(service: &ServiceName, worker: &str, sink: &Sink) -> Registr
     let description = format!("A sink connector of Kafka Connect at {worker}");
     Registration {
         description: Some(abbreviate(&description, limits::TEXT_BYTES)),
-        queues: vec![QueueSpec { group, topics, ..QueueSpec::new(queue()) }],
+        queues: vec![QueueSpec { group, topics, throttle: Some(false), ..QueueSpec::new(queue()) }],
         capabilities: vec![Registration::UNLISTED_SHARE.into()],
         labels: [("connect".into(), "sink".into())].into(),
         ..Registration::new(service.clone(), instance())

@@ -8,7 +8,6 @@ use super::footprint::partitions_within;
 use super::service::Service;
 use super::services::{Row, Services};
 use super::state_key::StateKey;
-use crate::domain::connect;
 use crate::domain::lag::{
     GroupOwner, Lag, LagChanges, LagSample, LagSettings, LagTargets, StoredStatus,
 };
@@ -73,10 +72,7 @@ impl Groups {
             }
         }
         self.queues.values_mut().for_each(Vec::dedup);
-        let connectors = services
-            .iter()
-            .filter(|it| it.membership().instances().contains_key(connect::INSTANCE));
-        let queues = connectors.filter_map(|it| it.metadata().queues().get(connect::QUEUE));
+        let queues = services.iter().filter_map(Service::connector_queue);
         self.lag.connector_groups = queues.filter_map(|queue| queue.group.clone()).collect();
         let (queues, stopped) = (topics_by_group(&watched), topics_by_group(&stopped));
         if !std::mem::replace(&mut self.is_started, true) {

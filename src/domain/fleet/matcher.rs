@@ -90,7 +90,11 @@ impl Matcher {
                 Some((entry.specificity(name, service.labels(), &queue, has_group)?, *entry))
             });
             let (_, entry) = ranked.min_by_key(|(specificity, _)| Reverse(*specificity))?;
-            Some(AutoscaledQueue { queue, entry: Arc::clone(entry) })
+            let entry = match service.connector_queue() {
+                Some(_) => Arc::new(entry.for_connector()),
+                None => Arc::clone(entry),
+            };
+            Some(AutoscaledQueue { queue, entry })
         };
         queues
             .into_iter()

@@ -34,7 +34,8 @@ pub struct Autoscale {
     /// The largest total of consumers. The number of partitions limits the total too.
     #[serde(default = "max_consumers")]
     pub max: u32,
-    /// How long a record may wait. Keep it above four times the interval between commits.
+    /// How long a record may wait. Keep it above four times the interval between commits. For a
+    /// Kafka Connect connector, 30s counts as 5m.
     #[serde(default = "seconds::<30>")]
     pub target_age: Span,
     /// How long Weir waits for a rebalance to end. It is also the time over which rates are taken.
@@ -83,6 +84,16 @@ fn seconds<const N: u32>() -> Span {
 }
 
 impl Autoscale {
+    /// Returns the entry as it applies to a Kafka Connect connector. Its tasks commit every 60 s by
+    /// default, so by the default `target_age` it would always seem to be behind.
+    pub fn for_connector(&self) -> Self {
+        let is_default = self.target_age == seconds::<30>();
+        Self {
+            target_age: if is_default { seconds::<300>() } else { self.target_age },
+            ..self.clone()
+        }
+    }
+
     /// Returns how long records may wait without counting as a backlog. Commits trail the
     /// processing by some seconds even when nothing waits.
     pub(super) fn tolerated_wait(&self) -> Millis {

@@ -171,6 +171,9 @@ fn dead_letters_are_adopted_and_replayed_and_a_record_that_fails_a_task_is_skipp
     worker.create(&with_headers, with_fields(tolerant.clone(), more));
     worker.create(&bare, tolerant);
     worker.create(&strict, json!({}));
+    // A skip needs a commit, which the task makes for this record when it fails on the next.
+    RawRecord::text(r#""first""#).send(&strict, 0);
+    wait_until("the first record", || worker.written(&strict) == "first\n");
     let setup = Setup::new().config(&worker.config());
     let weir = setup.start();
     for name in [&with_headers, &bare, &strict] {
@@ -201,9 +204,9 @@ fn dead_letters_are_adopted_and_replayed_and_a_record_that_fails_a_task_is_skipp
     RawRecord::text(r#""next""#).send(&strict, 0);
     let group = format!("connect-{strict}");
     let skip =
-        json!({"command": "skip", "group": group, "topic": strict, "partition": 0, "offset": 0});
+        json!({"command": "skip", "group": group, "topic": strict, "partition": 0, "offset": 1});
     setup.send("overrides", skip);
-    wait_until("the next record", || worker.written(&strict) == "next\n");
+    wait_until("the next record", || worker.written(&strict) == "first\nnext\n");
 
     worker.change(Method::DELETE, &format!("/{strict}"), None);
     weir.expect_service(&strict, json!({"status": "idle"}));

@@ -17,13 +17,14 @@ use super::guard_mark::GuardMark;
 use super::instance::InstanceRecord;
 use super::labels::ServiceLabels;
 use super::membership::Membership;
-use super::metadata::Metadata;
+use super::metadata::{Metadata, Queue};
 use super::precedence::Precedence;
 use super::queue_statuses::{QueueStatuses, pause_request};
 use super::record::ServiceRecord;
 use super::rule_states::RuleStates;
 use super::schedule_claims::ScheduleClaims;
 use super::throttles::Throttles;
+use crate::domain::connect;
 use crate::domain::fleet::effect::Effect;
 use crate::domain::fleet::overrides::Overrides;
 use crate::domain::fleet::state_key::StateKey;
@@ -232,6 +233,12 @@ impl Service {
     /// an override has named may be a typing error.
     pub fn is_known(&self) -> bool {
         self.metadata.is_listed() || self.membership.status() != ServiceStatus::Unknown
+    }
+
+    /// Returns the queue of the Kafka Connect connector that the service stands for, if it does.
+    pub fn connector_queue(&self) -> Option<&Queue> {
+        let queue = self.metadata.queues().get(connect::QUEUE);
+        queue.filter(|_| self.membership.instances().contains_key(connect::INSTANCE))
     }
 
     /// Returns the service's queues, and any others that an override or a rule names.

@@ -5,7 +5,7 @@ use super::harness::{TestFleet, Value, assert_has, json};
 use crate::domain::connect::tests::{connector, sinks};
 use crate::domain::connect::{CallFailure, Change, ConnectJob, ConnectReport, RunState, Sink};
 use crate::domain::journal::Event;
-use crate::events::GroupStatus;
+use crate::events::{GroupStatus, Span};
 
 const URL: &str = "http://w:8083";
 const CONFIG: &str = "[[connect]]\nurl = 'http://w:8083'\n";
@@ -248,4 +248,22 @@ fn a_connector_that_commits_once_a_minute_is_not_stalled() {
         rig.fleet.poll_lag(group, 40, |_| 0);
         assert_eq!(status(&rig), GroupStatus::Stalled, "{group}");
     }
+}
+
+#[test]
+fn an_autoscalers_default_target_age_allows_for_a_connectors_commits() {
+    for (key, seconds) in [("", 300), ("target_age = '1m'", 60)] {
+        let mut rig = Rig::new();
+        rig.fleet.configure(&format!("{CONFIG}[[autoscale]]\nservice = '*'\nqueue = '*'\n{key}"));
+        let target_age = rig.fleet.service().autoscaled_queues()[0].target_age;
+        assert_eq!(target_age, Span::from_secs(seconds));
+    }
+}
+
+#[test]
+fn a_throttle_is_not_applied_and_says_why() {
+    let mut rig = Rig::new();
+    rig.send(json!({"command": "throttle", "rate": 5}));
+    let unapplied = rig.fleet.view()["instances"][0]["unapplied"].as_str().unwrap();
+    assert!(unapplied.contains("pause or scale it instead") && rig.applied() == 0);
 }
