@@ -1280,6 +1280,7 @@ export interface components {
             instance: components["schemas"]["InstanceId"];
             lastSeen?: components["schemas"]["i64"] | null;
             listens?: boolean;
+            metricsProblem?: string | null;
             metricsUrl?: string | null;
             probe?: components["schemas"]["DependencyView"] | null;
             problem?: string | null;
@@ -1940,7 +1941,10 @@ export interface components {
             consumers?: number | null;
             group?: components["schemas"]["GroupName"] | null;
             name: components["schemas"]["QueueName"];
+            perInstance?: boolean | null;
             replay?: boolean | null;
+            retries?: components["schemas"]["RetryTopics"][];
+            throttle?: boolean | null;
             topics?: string[];
         };
         QueueView: {
@@ -1956,7 +1960,9 @@ export interface components {
             name: components["schemas"]["QueueName"];
             offsetsAtRisk?: string | null;
             paused: boolean;
+            perInstance?: boolean;
             reason?: string | null;
+            retries?: components["schemas"]["RetryTopics"][];
             source: string;
             status: components["schemas"]["GroupStatus"];
             throttle?: components["schemas"]["ThrottleView"] | null;
@@ -2028,6 +2034,10 @@ export interface components {
             };
             method: string;
             url: string;
+        };
+        RetryTopics: {
+            group: components["schemas"]["GroupName"];
+            topics: string[];
         };
         Role: "viewer" | "operator" | "service";
         RuleAction: "pause" | "scale" | "throttle" | "alert";
