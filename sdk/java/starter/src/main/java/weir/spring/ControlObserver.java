@@ -43,6 +43,7 @@ final class ControlObserver implements ControlFollower.Observer {
 
   @Override
   public void onState(Control control) {
+    components.instanceContext.quiet().end();
     hasState = true;
     readDeadline = null;
     // The reconciler applies the state to the listeners. While it has none, it is waiting, and no
@@ -62,7 +63,7 @@ final class ControlObserver implements ControlFollower.Observer {
     } else {
       if (components.reconciler.isWaiting()) {
         log.warn("{} does not exist, so Weir is not installed: running without it", topic);
-        components.reconciler.obey(Control.NONE);
+        components.reconciler.runWithoutWeir();
       }
       clearProblem();
     }
@@ -96,6 +97,7 @@ final class ControlObserver implements ControlFollower.Observer {
    * consuming until the read is overdue, so that installing Weir restarts no consumer.
    */
   private boolean checkTimeout() {
+    components.instanceContext.quiet().end();
     components.kafkaIsDown = false;
     if (readDeadline == null) {
       readDeadline = Deadline.in(components.settings.controlTimeout());

@@ -7,7 +7,9 @@ import weir.spring.wire.InstanceContext;
 import weir.spring.wire.Limits;
 import weir.spring.wire.Signal;
 
-/** The state that the threads which talk to Weir share, in an application with or without Spring. */
+/**
+ * The state that the threads which talk to Weir share, in an application with or without Spring.
+ */
 abstract class Core {
   final WeirProperties settings;
   final Signal heartbeatDue = new Signal();

@@ -78,6 +78,11 @@ public final class MetricTimer {
 
   /** Reports the event as having happened now. A second call does nothing. */
   public void finish() {
+    finish(Duration.ofNanos(System.nanoTime() - started));
+  }
+
+  /** Reports the event with a duration that was measured elsewhere. */
+  void finish(Duration duration) {
     if (finished || sender == null) {
       return;
     }
@@ -90,7 +95,7 @@ public final class MetricTimer {
     steps.forEach((name, took) -> times.put(name, millis(took)));
     event
         .put("timestamp", System.currentTimeMillis())
-        .put("duration", millis(Duration.ofNanos(System.nanoTime() - started)))
+        .put("duration", millis(duration))
         .put("metrics", steps.isEmpty() ? null : times);
     sender.offer(event.bytes());
   }

@@ -51,6 +51,7 @@ final class PlainSettings {
         given.duration("control-timeout", "15s"),
         given.duration("shutdown-timeout", "25s"),
         given.list("exclude"),
+        List.of(),
         1,
         null,
         List.of());

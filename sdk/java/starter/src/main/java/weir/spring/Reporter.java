@@ -64,12 +64,12 @@ final class Reporter {
                 "registration",
                 "register on " + instanceContext.topic("registrations"),
                 RETRY_DELAY,
-                this::register),
+                instanceContext.quiet().cover(this::register)),
             Loop.start(
                 "heartbeats",
                 "beat on " + instanceContext.topic("heartbeats"),
                 RETRY_DELAY,
-                this::sendHeartbeat));
+                instanceContext.quiet().cover(this::sendHeartbeat)));
   }
 
   /** Sends a heartbeat with the status {@code stopping}, and closes the producer. */
@@ -79,6 +79,11 @@ final class Reporter {
       Deadline deadline = Deadline.in(SEND_TIMEOUT);
       for (Loop loop : loops) {
         loop.join(deadline);
+      }
+      if (registered == null && instanceContext.quiet().isOn()) {
+        // No Weir has heard of this instance.
+        instanceContext.quiet().run(sender::close);
+        return;
       }
       sender.send(
           "heartbeats", instanceContext.instance(), heartbeat().put("status", "stopping").bytes());
@@ -114,8 +119,7 @@ final class Reporter {
   private Json registration() {
     Stream<String> needed =
         Stream.concat(
-            components.settings.dependencies().stream(),
-            host.dependencies().keySet().stream());
+            components.settings.dependencies().stream(), host.dependencies().keySet().stream());
     Map<String, String> labels = components.settings.labels();
     return host.describe(identity())
         .put("capabilities", capabilities())
@@ -128,7 +132,8 @@ final class Reporter {
   // Returns the protocol features that this instance currently supports. With `retry-topic`, it
   // reads Weir's commands to retry dead letters from the topic that Weir creates for its service.
   // With `unlisted-share`, it runs the number of consumers that a control record gives to the
-  // instances that it does not name. With `throttle`, its queues keep to a rate, unless they say otherwise.
+  // instances that it does not name. With `throttle`, its queues keep to a rate, unless they say
+  // otherwise.
   // With `replay`, it gives a retried record to the listener of its queue.
   private List<String> capabilities() {
     List<String> words = new ArrayList<>();

@@ -45,7 +45,8 @@ public final class Standalone extends Core implements Host {
             : Limits.name("weir.service", settings.service());
     List<String> key = List.of(settings.prefix(), service, String.valueOf(settings.instance()));
     Standalone known = CONNECTED.get(key);
-    Standalone host = known == null ? new Standalone(settings, service, config.connection()) : known;
+    Standalone host =
+        known == null ? new Standalone(settings, service, config.connection()) : known;
     if (host.reconciler.excludes(config.spec().name())) {
       return null;
     }

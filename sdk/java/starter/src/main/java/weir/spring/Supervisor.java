@@ -49,6 +49,8 @@ final class Supervisor {
     // control state, and from `open` on it controls them.
     components.reconciler.reset();
     if (settings.obey() != Obey.NEVER) {
+      // The observer ends the quiet once it has found the control topic.
+      components.instanceContext.quiet().begin();
       loops.add(new ControlFollower(components.instanceContext, controlObserver).start());
     }
     loops.addAll(host.start(mayRegister));
@@ -86,6 +88,8 @@ final class Supervisor {
       }
     } catch (InterruptedException e) {
       Thread.currentThread().interrupt();
+    } finally {
+      components.instanceContext.quiet().end();
     }
   }
 }

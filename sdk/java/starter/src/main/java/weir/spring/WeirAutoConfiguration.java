@@ -63,7 +63,8 @@ public final class WeirAutoConfiguration {
   static class CloudStream {
     @Bean
     Bindings weirBindings(
-        ObjectProvider<Components> components, ObjectProvider<BindingServiceProperties> properties) {
+        ObjectProvider<Components> components,
+        ObjectProvider<BindingServiceProperties> properties) {
       return new Bindings(() -> components.getObject().listeners, properties::getObject);
     }
   }

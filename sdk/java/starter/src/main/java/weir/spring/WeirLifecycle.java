@@ -1,6 +1,7 @@
 package weir.spring;
 
 import java.util.Collection;
+import java.util.Comparator;
 import java.util.stream.IntStream;
 import org.springframework.boot.availability.AvailabilityChangeEvent;
 import org.springframework.context.ApplicationContext;
@@ -60,8 +61,8 @@ final class WeirLifecycle implements SmartLifecycle, SmartApplicationListener {
       if (registry instanceof WatchedRegistry watched) {
         watched.reportTo(components.listeners);
       }
-      registry
-          .getListenerContainers()
+      registry.getListenerContainers().stream()
+          .sorted(Comparator.comparing(container -> container.getMainListenerId() != null))
           .forEach(container -> components.listeners.adopt(container, registry::isRunning));
     }
     if (HAS_STREAMS) {

@@ -31,6 +31,8 @@ import weir.spring.wire.Limits;
  * @param shutdownTimeout How long a shutdown waits for consumers and retries.
  * @param exclude Names of queues and other consumers that Weir is to know nothing of. A * stands
  *     for any text.
+ * @param timers Names of the Micrometer timers whose recordings become business metrics. A * stands
+ *     for any text.
  * @param retryConcurrency Attempts that this instance makes at once, from 1 to 1000.
  * @param controlTopic Topic that the service's policy names as control_topic.
  * @param stripHeaders Further headers of failed calls that hold credentials.
@@ -54,6 +56,7 @@ public record WeirProperties(
     @DefaultValue("15s") Duration controlTimeout,
     @DefaultValue("25s") Duration shutdownTimeout,
     @DefaultValue List<String> exclude,
+    @DefaultValue List<String> timers,
     @DefaultValue("16") int retryConcurrency,
     String controlTopic,
     @DefaultValue List<String> stripHeaders) {

@@ -54,6 +54,11 @@ class FindingListenersTest {
       taken.add("excluded");
     }
 
+    @KafkaListener(groupId = "${test}.${random.int}", topics = "${test}.one")
+    void perInstance(String value) {
+      taken.add("per-instance");
+    }
+
     @Bean
     RecordInterceptor<Object, Object> counting() {
       return (record, consumer) -> {
@@ -76,11 +81,14 @@ class FindingListenersTest {
     // Listeners without an id are named by group and topic, so `unnamed` and `twin` are one queue.
     // The default group, like `${test}`, is `testApp.name`.
     String unnamed = testApp.name + ":" + testApp.name + ".one";
+    final String own = "per-instance:" + testApp.name + ".one";
     Json registration = testApp.first("registrations", any -> true);
     assertThat(registration.objects("queues"))
         .extracting(queue -> queue.text("name"))
-        .containsExactlyInAnyOrder(unnamed, "batches", "by-hand");
+        .containsExactlyInAnyOrder(unnamed, "batches", "by-hand", own);
+    assertThat(queue(registration, own).flag("perInstance")).isTrue();
     assertThat(queue(registration, unnamed).fields())
+        .doesNotContainKey("perInstance")
         .containsEntry("group", testApp.name)
         .containsEntry("topics", List.of(testApp.name + ".one"))
         .containsEntry("consumers", 2);
@@ -97,7 +105,9 @@ class FindingListenersTest {
     testApp.awaitHeartbeats(3);
     assertThat(app.taken).containsOnly("excluded");
 
-    testApp.applyControl(false, "'%s':{'instances':{'a':3}}".formatted(unnamed));
+    // A listener in a group of this instance's own runs whatever its total is.
+    testApp.applyControl(
+        false, "'%s':{'instances':{'a':3}},'%s':{'consumers':0}".formatted(unnamed, own));
     testApp.heartbeat(
         now -> now.objects("queues").stream().allMatch(queue -> queue.count("processed") >= 10));
     assertThat(queue(testApp.awaitHeartbeats(2), "batches").count("processed")).isEqualTo(10);

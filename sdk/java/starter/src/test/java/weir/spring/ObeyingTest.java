@@ -8,10 +8,15 @@ import java.util.List;
 import java.util.Queue;
 import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.Semaphore;
+import java.util.concurrent.atomic.AtomicInteger;
 import org.apache.kafka.clients.admin.Admin;
+import org.apache.kafka.common.TopicPartition;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.RegisterExtension;
+import org.springframework.context.annotation.Bean;
 import org.springframework.kafka.annotation.KafkaListener;
+import org.springframework.kafka.listener.DefaultErrorHandler;
+import org.springframework.util.backoff.FixedBackOff;
 
 /**
  * Tests how a listener follows the pauses and consumer counts in Weir's control records. The tests
@@ -69,7 +74,7 @@ class ObeyingTest {
     eventually(() -> testApp.isPausing("work"));
     testApp.writeControl(false, "");
     testApp.awaitHeartbeats(3);
-    assertThat(testApp.container("work").isPauseRequested()).isTrue();
+    assertThat(testApp.isPausing("work")).isTrue();
     app.mayEnd.release(1_000);
     testApp.awaitApplied();
     eventually(() -> app.taken.size() >= 100);
@@ -104,7 +109,6 @@ class ObeyingTest {
   @Test
   void neitherLiftsTheApplicationsPauseNorLetsItLiftWeirs() throws Exception {
     final App app = start();
-    // A consumer that is resumed as it joins may handle a record before it is paused again.
     testApp.awaitAssigned("work");
     testApp.applyControl(false, "");
     testApp.container("work").pause();
@@ -117,8 +121,59 @@ class ObeyingTest {
     testApp.container("work").resume();
     testApp.awaitHeartbeats(5);
     assertThat(app.taken).isEmpty();
+
+    // A circuit breaker opens during Weir's pause, and looks at the container first.
+    assertThat(testApp.container("work").isPauseRequested()).isFalse();
+    testApp.container("work").pause();
     testApp.applyControl(false, "");
+    testApp.awaitHeartbeats(3);
+    assertThat(app.taken).isEmpty();
+
+    testApp.applyControl(true, "");
+    var partition = new TopicPartition(testApp.name + ".work", 0);
+    testApp.container("work").pausePartition(partition);
+    testApp.container("work").resume();
+    testApp.applyControl(false, "");
+    eventually(() -> app.taken.size() >= 5);
+    testApp.awaitHeartbeats(3);
+    assertThat(app.taken).containsExactly("1", "3", "5", "7", "9");
+
+    testApp.applyControl(false, "'work':{'consumers':0}");
+    eventually(() -> testApp.container("work").isRunning());
+    testApp.container("work").stop();
+    assertThat(queue(testApp.applyControl(false, ""), "work").count("consumers")).isZero();
+    testApp.container("work").resumePartition(partition);
+    testApp.container("work").start();
     eventually(() -> app.taken.size() == 10);
+  }
+
+  static class FailingBatches {
+    final AtomicInteger calls = new AtomicInteger();
+
+    @KafkaListener(id = "work", idIsGroup = false, topics = "${test}.work", batch = "true")
+    void take(List<String> values) {
+      calls.incrementAndGet();
+      throw new IllegalStateException("the database is down");
+    }
+
+    @Bean
+    DefaultErrorHandler forEver() {
+      return new DefaultErrorHandler(new FixedBackOff(10, FixedBackOff.UNLIMITED_ATTEMPTS));
+    }
+  }
+
+  @Test
+  void pausesListenerWhoseBatchIsRepeatedForEver() throws Exception {
+    testApp.createTopics("control", "work").feed("work", 1);
+    AtomicInteger calls = testApp.start(FailingBatches.class).getBean(FailingBatches.class).calls;
+    eventually(() -> calls.get() > 1);
+    testApp.applyControl(true, "");
+    int before = calls.get();
+    testApp.awaitHeartbeats(3);
+    assertThat(calls).hasValue(before);
+    testApp.applyControl(false, "");
+    eventually(() -> calls.get() > before + 1);
+    assertThat(testApp.committed()).isZero();
   }
 
   @Test

@@ -7,7 +7,6 @@ import static weir.spring.TestApplication.queue;
 import java.util.Queue;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentLinkedQueue;
-import java.util.concurrent.Semaphore;
 import java.util.concurrent.atomic.AtomicInteger;
 import org.apache.kafka.clients.consumer.Consumer;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
@@ -20,6 +19,8 @@ import org.springframework.kafka.annotation.TopicPartition;
 import org.springframework.kafka.config.KafkaListenerEndpointRegistry;
 import org.springframework.kafka.listener.RecordInterceptor;
 import org.springframework.scheduling.annotation.EnableScheduling;
+import reactor.core.publisher.Mono;
+import reactor.core.publisher.Sinks;
 import weir.spring.wire.Json;
 
 /**
@@ -34,46 +35,57 @@ class PauseReportingTest {
   @EnableScheduling
   static class Retryable {
     final AtomicInteger calls = new AtomicInteger();
-    final Semaphore mayEnd = new Semaphore(0);
+    final Sinks.Empty<Void> retry = Sinks.empty();
 
     @RetryableTopic
-    @KafkaListener(topics = "${test}.work")
-    void take(ConsumerRecord<String, String> record) throws InterruptedException {
+    @KafkaListener(id = "work", groupId = "${test}", topics = "${test}.work")
+    Mono<Void> take(ConsumerRecord<String, String> record) {
       calls.incrementAndGet();
-      if (record.topic().endsWith(".work")) {
-        throw new IllegalStateException("it goes to the retry topic");
-      }
-      mayEnd.acquire();
+      return record.topic().endsWith(".work")
+          ? Mono.error(new IllegalStateException("it goes to the retry topic"))
+          : retry.asMono();
     }
   }
 
   @Test
-  void stopsTheRetryTopicsOfListenerWithIt() throws Exception {
+  void stopsAndThrottlesTheRetryTopicsOfListenerWithIt() throws Exception {
     testApp.createTopics("control", "work", "work-retry", "work-dlt").feed("work", 1);
     Retryable app = testApp.start(Retryable.class).getBean(Retryable.class);
-    // The queue of a listener without an id is named GROUP:TOPIC.
-    String main = testApp.name + ":" + testApp.name + ".work";
+    Json registration = testApp.first("registrations", any -> true);
+    assertThat(registration.objects("queues")).hasSize(1);
+    assertThat(queue(registration, "work").objects("retries"))
+        .extracting(retry -> retry.text("group"))
+        .containsExactlyInAnyOrder(testApp.name + "-retry", testApp.name + "-dlt");
     eventually(() -> app.calls.get() == 2);
 
-    // The main container is idle, and the retry container is in the method.
+    // The main container is idle, and the work of the retry container goes on.
     // The arguments are whether the whole service is paused, and the JSON of its queues.
     // applyControl, used below, also waits for the heartbeat that confirms the record.
-    testApp.writeControl(false, "'%s':{'paused':true}".formatted(main));
-    Json busy =
-        testApp.heartbeat(
-            beat -> beat.objects("queues").stream().anyMatch(one -> one.flag("paused")));
-    assertThat(queue(busy, main).flag("paused")).isFalse();
-    assertThat(testApp.awaitHeartbeats(3).has("generation")).isFalse();
-    app.mayEnd.release(1_000);
-    assertThat(testApp.awaitApplied().objects("queues"))
-        .hasSize(3)
-        .allMatch(one -> one.flag("paused"));
+    testApp.writeControl(false, "'work':{'paused':true}");
+    eventually(() -> testApp.isPausing("work-retry"));
+    Json busy = testApp.awaitHeartbeats(6);
+    assertThat(queue(busy, "work").flag("paused")).isFalse();
+    assertThat(busy.has("generation")).isFalse();
+    app.retry.tryEmitEmpty();
+    // The wait for the backoff is no failure.
+    assertThat(queue(testApp.awaitApplied(), "work").fields())
+        .containsEntry("paused", true)
+        .containsEntry("consumers", 1)
+        .containsEntry("processed", 1)
+        .containsEntry("failed", 1);
 
+    // Spring ends a backoff by resuming its partition.
+    testApp.feed("work-retry", 1);
+    var partition = new org.apache.kafka.common.TopicPartition(testApp.name + ".work-retry", 0);
+    testApp.container("work-retry").pausePartition(partition);
+    testApp.container("work-retry").resumePartition(partition);
+    testApp.awaitHeartbeats(3);
+    testApp.applyControl(false, "'work':{'rate':0.001}");
+    testApp.awaitHeartbeats(3);
     // In a control record, 'consumers' is the total, and 'unlisted' is the share of each instance
     // that 'instances' does not name.
-    testApp.feed("work-retry", 1);
-    testApp.applyControl(false, "'%s':{'consumers':0,'unlisted':0}".formatted(main));
-    testApp.awaitHeartbeats(5);
+    testApp.applyControl(false, "'work':{'consumers':0,'unlisted':0,'rate':0.001}");
+    assertThat(testApp.container("work-retry").isChildRunning()).isFalse();
     assertThat(app.calls).hasValue(2);
     testApp.applyControl(false, "");
     eventually(() -> app.calls.get() == 3);

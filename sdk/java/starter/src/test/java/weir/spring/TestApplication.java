@@ -62,6 +62,7 @@ final class TestApplication implements AfterEachCallback {
   private ConfigurableApplicationContext context;
   private long generation;
   private long attempts;
+  private String unusedPackages = "cloud|integration|validation|actuate|micrometer";
 
   @EnableAutoConfiguration
   static class Boot {}
@@ -83,13 +84,19 @@ final class TestApplication implements AfterEachCallback {
   }
 
   /**
-   * Lists the auto-configurations to exclude. Spring Cloud Stream is on the class path for one
-   * test, and would slow every other start.
+   * Lists the auto-configurations to exclude. Spring Cloud Stream and Boot's metrics are on the
+   * class path for a few tests, and would slow every other start.
    */
-  private static String cloudStreamConfigurations() {
+  private String unusedConfigurations() {
     return ImportCandidates.load(AutoConfiguration.class, null).getCandidates().stream()
-        .filter(name -> name.matches(".*\\.(cloud|integration|validation)\\..*"))
+        .filter(name -> name.matches(".*\\.(" + unusedPackages + ")\\..*"))
         .collect(Collectors.joining(","));
+  }
+
+  /** Makes the application start with Boot's metrics. */
+  TestApplication withMetrics() {
+    unusedPackages = "cloud|integration|validation";
+    return this;
   }
 
   static void eventually(Callable<Boolean> condition) {
@@ -136,7 +143,7 @@ final class TestApplication implements AfterEachCallback {
             .properties(
                 "test=" + name,
                 "spring.main.banner-mode=off",
-                "spring.autoconfigure.exclude=" + cloudStreamConfigurations(),
+                "spring.autoconfigure.exclude=" + unusedConfigurations(),
                 "spring.application.name=shop",
                 "spring.kafka.bootstrap-servers=" + brokers,
                 "spring.kafka.consumer.group-id=" + name,
@@ -159,8 +166,11 @@ final class TestApplication implements AfterEachCallback {
                         .getPropertySources()
                         .remove("kafkaBinderDefaultProperties"))
             // These must take precedence over the variables WEIR_PREFIX and WEIR_BROKERS.
-            // A test sets test-weir-brokers to give the starter other brokers than the listeners.
-            .run("--weir.prefix=" + name, "--weir.brokers=${test-weir-brokers:" + brokers + "}");
+            // A test sets test-weir-brokers to give the starter other brokers than the listeners,
+            // and test-weir-prefix to give it other topics than the test's.
+            .run(
+                "--weir.prefix=${test-weir-prefix:" + name + "}",
+                "--weir.brokers=${test-weir-brokers:" + brokers + "}");
     return context;
   }
 

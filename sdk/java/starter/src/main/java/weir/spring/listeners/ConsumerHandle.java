@@ -7,8 +7,8 @@ import weir.spring.wire.Deadline;
 
 /**
  * The state of one consumer of a listener container. Only the consumer's own thread writes it,
- * apart from {@code mustSeekToCommits}. {@link PauseController} numbers Weir's pauses, so that
- * having stopped for an earlier pause does not count for the current one.
+ * apart from {@code mustSeekToCommits} and {@code wokenIn}. {@link PauseController} numbers Weir's
+ * pauses, so that having stopped for an earlier pause does not count for the current one.
  */
 final class ConsumerHandle {
   /** How long after a failure the listener's earlier asynchronous work may still be expected. */
@@ -26,7 +26,13 @@ final class ConsumerHandle {
   volatile long pausedIn = -1;
 
   /** The number of the pause for which the consumer's poll was last woken. */
-  long wokenIn = -1;
+  volatile long wokenIn = -1;
+
+  /** The batch that the error handler has, or null. */
+  volatile FailedBatch failedBatch;
+
+  /** The records of the listener's current call, unless a future has taken them over. */
+  int inCall;
 
   /** What limits the consumer's polls. It is null until the queue is first throttled. */
   volatile ThrottledConsumer throttled;
@@ -36,7 +42,8 @@ final class ConsumerHandle {
 
   private final AtomicLong processed = new AtomicLong();
   private final AtomicLong failed = new AtomicLong();
-  private volatile long processedAtFailure = -1;
+  private final AtomicLong deferred = new AtomicLong();
+  private volatile long callsAtFailure = -1;
   private volatile Deadline stuckAt;
   private boolean busy;
   private long busySince;
@@ -64,19 +71,28 @@ final class ConsumerHandle {
     busy = false;
   }
 
-  void count(int records) {
-    processed.setRelease(processed.getPlain() + records);
+  /** Counts the records of the current call, which has returned. */
+  void countProcessed() {
+    processed.setRelease(processed.getPlain() + inCall);
+  }
+
+  /** Hands the records of the current call to a future, and returns how many they are. */
+  int defer() {
+    int records = inCall;
+    inCall = 0;
+    deferred.addAndGet(records);
+    return records;
   }
 
   void countFailed(int records) {
     failed.addAndGet(records);
     stuckAt = Deadline.in(STUCK_AFTER);
-    processedAtFailure = processed();
+    callsAtFailure = calls();
   }
 
   /** Returns whether the listener's last call failed, and that was a while ago. */
   boolean isStuck() {
-    return processedAtFailure == processed() && stuckAt.hasPassed();
+    return callsAtFailure == calls() && stuckAt.hasPassed();
   }
 
   long failed() {
@@ -85,7 +101,7 @@ final class ConsumerHandle {
 
   /** Returns how many records the listener has been called with. */
   long calls() {
-    return processed() + failed();
+    return processed() + failed() + deferred.get();
   }
 
   long processed() {

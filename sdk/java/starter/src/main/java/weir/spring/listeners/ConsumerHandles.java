@@ -2,6 +2,7 @@ package weir.spring.listeners;
 
 import java.util.ArrayList;
 import java.util.List;
+import java.util.concurrent.CompletableFuture;
 
 /**
  * The consumers of one listener container, with their total of processed records and busy time. The
@@ -11,8 +12,10 @@ import java.util.List;
 final class ConsumerHandles {
   private final ThreadLocal<ConsumerHandle> current = new ThreadLocal<>();
   private final List<ConsumerHandle> handles = new ArrayList<>();
-  private long processedByClosed;
-  private long failedByClosed;
+  // These count the records of closed consumers, and those whose futures have ended.
+  private long processedElsewhere;
+  private long failedElsewhere;
+  private volatile int openFutures;
   private long busyNanosOfClosed;
 
   /** Returns the handle of the calling thread's consumer, or null. */
@@ -29,10 +32,30 @@ final class ConsumerHandles {
     ConsumerHandle handle = current.get();
     current.remove();
     if (handles.remove(handle)) {
-      processedByClosed += handle.processed();
-      failedByClosed += handle.failed();
+      processedElsewhere += handle.processed();
+      failedElsewhere += handle.failed();
       busyNanosOfClosed += handle.busyNanos();
     }
+  }
+
+  /** Counts the records of the calling consumer's call once the future that it returned ends. */
+  void watch(CompletableFuture<?> future) {
+    ConsumerHandle handle = current();
+    int records = handle == null ? 0 : handle.defer();
+    synchronized (this) {
+      openFutures++;
+    }
+    future.whenComplete((result, fault) -> endFuture(records, fault == null));
+  }
+
+  private synchronized void endFuture(int records, boolean succeeded) {
+    processedElsewhere += succeeded ? records : 0;
+    failedElsewhere += succeeded ? 0 : records;
+    openFutures--;
+  }
+
+  boolean hasOpenFutures() {
+    return openFutures > 0;
   }
 
   synchronized List<ConsumerHandle> all() {
@@ -44,11 +67,11 @@ final class ConsumerHandles {
   }
 
   synchronized long processed() {
-    return processedByClosed + handles.stream().mapToLong(ConsumerHandle::processed).sum();
+    return processedElsewhere + handles.stream().mapToLong(ConsumerHandle::processed).sum();
   }
 
   synchronized long failed() {
-    return failedByClosed + handles.stream().mapToLong(ConsumerHandle::failed).sum();
+    return failedElsewhere + handles.stream().mapToLong(ConsumerHandle::failed).sum();
   }
 
   synchronized long busyNanos() {

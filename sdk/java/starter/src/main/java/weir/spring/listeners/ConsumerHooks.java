@@ -13,6 +13,7 @@ import org.springframework.kafka.listener.CompositeRecordInterceptor;
 import org.springframework.kafka.listener.ConcurrentMessageListenerContainer;
 import org.springframework.kafka.listener.MessageListenerContainer;
 import org.springframework.kafka.listener.RecordInterceptor;
+import org.springframework.kafka.listener.SeekUtils;
 
 /**
  * The interceptors that run on the consumers' threads around each poll, record and batch. They
@@ -98,40 +99,42 @@ final class ConsumerHooks
         handle.throttled.afterRecords();
       }
       handle.pollState.pauseWhileRecordsAreSetAside();
-      // This pauses the container again if the application has resumed it during Weir's pause.
-      pauses.enforce();
+      pauses.afterErrorHandler(handle);
+      // This pauses the consumer again if the application has resumed it during Weir's pause.
+      pauses.enforce(handle);
     }
   }
 
   @Override
   public ConsumerRecord<Object, Object> intercept(
       ConsumerRecord<Object, Object> record, Consumer<Object, Object> consumer) {
-    begin();
+    begin(1);
     return record;
   }
 
   @Override
   public ConsumerRecords<Object, Object> intercept(
       ConsumerRecords<Object, Object> records, Consumer<Object, Object> consumer) {
-    begin();
+    begin(records.count());
     return records;
   }
 
   @Override
   public void success(ConsumerRecord<Object, Object> record, Consumer<Object, Object> consumer) {
-    count(1);
+    countProcessed();
   }
 
   @Override
   public void success(ConsumerRecords<Object, Object> records, Consumer<Object, Object> consumer) {
-    count(records.count());
+    countProcessed();
   }
 
   @Override
   public void failure(
       ConsumerRecord<Object, Object> record, Exception fault, Consumer<Object, Object> consumer) {
     ConsumerHandle handle = handles.current();
-    if (handle != null) {
+    // A retry that is not due yet has not reached the listener.
+    if (handle != null && !SeekUtils.isBackoffException(fault)) {
       handle.countFailed(1);
     }
   }
@@ -142,6 +145,7 @@ final class ConsumerHooks
     ConsumerHandle handle = handles.current();
     if (handle != null) {
       handle.countFailed(records.count());
+      records.partitions().stream().findAny().ifPresent(one -> pauses.onFailedBatch(handle, one));
       if (handle.throttled != null) {
         // The error handler may repeat the batch from memory.
         handle.throttled.expectRepeats(records.count());
@@ -165,19 +169,22 @@ final class ConsumerHooks
     }
   }
 
-  private void begin() {
+  private void begin(int records) {
     ConsumerHandle handle = handles.current();
-    if (handle != null && !handle.isBusy()) {
-      handle.beginBusyPeriod();
-      pauses.enforce();
+    if (handle != null) {
+      handle.inCall = records;
+      if (!handle.isBusy()) {
+        handle.beginBusyPeriod();
+        pauses.enforce(handle);
+      }
     }
     turn.takeForConsumer();
   }
 
-  private void count(int records) {
+  private void countProcessed() {
     ConsumerHandle handle = handles.current();
     if (handle != null) {
-      handle.count(records);
+      handle.countProcessed();
     }
   }
 }

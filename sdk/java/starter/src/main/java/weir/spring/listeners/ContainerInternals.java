@@ -3,12 +3,21 @@ package weir.spring.listeners;
 import java.util.HashMap;
 import java.util.Map;
 import java.util.Properties;
+import java.util.Set;
+import java.util.concurrent.locks.Lock;
+import org.apache.kafka.common.TopicPartition;
 import org.springframework.beans.DirectFieldAccessor;
+import org.springframework.context.ApplicationContext;
 import org.springframework.kafka.core.ConsumerFactory;
 import org.springframework.kafka.core.DefaultKafkaConsumerFactory;
+import org.springframework.kafka.listener.AbstractMessageListenerContainer;
 import org.springframework.kafka.listener.BatchInterceptor;
+import org.springframework.kafka.listener.DelegatingMessageListener;
 import org.springframework.kafka.listener.MessageListenerContainer;
 import org.springframework.kafka.listener.RecordInterceptor;
+import org.springframework.kafka.listener.adapter.DelegatingInvocableHandler;
+import org.springframework.kafka.listener.adapter.MessagingMessageListenerAdapter;
+import org.springframework.messaging.handler.invocation.InvocableHandlerMethod;
 
 /** Reaches the container fields for which Spring Kafka 3.3 has no public method. */
 final class ContainerInternals {
@@ -44,6 +53,54 @@ final class ContainerInternals {
     own.stringPropertyNames().forEach(name -> all.put(name, own.getProperty(name)));
     own.forEach((name, value) -> all.put(name.toString(), value));
     return all;
+  }
+
+  /** Returns the container's application context, or null if it has none. */
+  static ApplicationContext context(MessageListenerContainer container) {
+    return container instanceof AbstractMessageListenerContainer<?, ?>
+        ? field(container, "applicationContext")
+        : null;
+  }
+
+  /** Returns the container's listener, without the adapters that filter or delay its records. */
+  static Object listener(MessageListenerContainer container) {
+    Object listener = container.getContainerProperties().getMessageListener();
+    while (listener instanceof DelegatingMessageListener<?> outer) {
+      listener = outer.getDelegate();
+    }
+    return listener;
+  }
+
+  /** Returns the listener's method, or null if it is a class with several {@link #methods}. */
+  static InvocableHandlerMethod method(MessagingMessageListenerAdapter<?, ?> listener) {
+    return field(listener, "handlerMethod.invokerHandlerMethod");
+  }
+
+  static DelegatingInvocableHandler methods(MessagingMessageListenerAdapter<?, ?> listener) {
+    return field(listener, "handlerMethod.delegatingHandler");
+  }
+
+  /** Returns a concurrent container's own set, which its {@code pausePartition} leaves empty. */
+  static Set<TopicPartition> ownPausedPartitions(MessageListenerContainer container) {
+    return field(container, "pauseRequestedPartitions");
+  }
+
+  /**
+   * Changes what {@code isRunning} says of a container that has no consumers. It returns false if
+   * the container has some, or already says so.
+   */
+  static boolean markRunning(MessageListenerContainer container, boolean running) {
+    Lock lock = field(container, "lifecycleLock");
+    lock.lock();
+    try {
+      if (container.isRunning() == running || container.isChildRunning()) {
+        return false;
+      }
+      new DirectFieldAccessor(container).setPropertyValue("running", running);
+      return true;
+    } finally {
+      lock.unlock();
+    }
   }
 
   @SuppressWarnings("unchecked")

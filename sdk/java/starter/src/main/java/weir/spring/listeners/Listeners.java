@@ -1,6 +1,8 @@
 package weir.spring.listeners;
 
+import java.util.HashSet;
 import java.util.Optional;
+import java.util.Set;
 import java.util.function.BooleanSupplier;
 import java.util.stream.Stream;
 import org.slf4j.Logger;
@@ -8,6 +10,7 @@ import org.slf4j.LoggerFactory;
 import org.springframework.kafka.listener.ConcurrentMessageListenerContainer;
 import org.springframework.kafka.listener.MessageListenerContainer;
 import weir.spring.queues.QueueSpec;
+import weir.spring.queues.QueueSpec.Kind;
 import weir.spring.queues.Reconciler;
 
 /**
@@ -21,6 +24,9 @@ public final class Listeners {
   private final Runnable onHeartbeatDue;
   private final Runnable onRegistrationDue;
 
+  /** The ids of the listeners in {@code weir.exclude}, whose retry containers are left out too. */
+  private final Set<String> excludedIds = new HashSet<>();
+
   /** Creates the set, whose callbacks ask for a heartbeat and for a new registration. */
   public Listeners(Reconciler reconciler, Runnable onHeartbeatDue, Runnable onRegistrationDue) {
     this.reconciler = reconciler;
@@ -29,7 +35,8 @@ public final class Listeners {
   }
 
   /**
-   * Takes control of a container that has not started. If it cannot, it logs a warning.
+   * Takes control of a container that has not started. If it cannot, it logs a warning. A listener
+   * must come before the containers of its retry topics.
    *
    * @param registryRuns whether its registry has started and not stopped; null if it has none
    */
@@ -68,9 +75,18 @@ public final class Listeners {
           container.getClass().getName());
       return;
     }
-    if (controls(container) || (registryRuns != null && reconciler.excludes(spec.name()))) {
+    String mainId = container.getMainListenerId();
+    if (mainId != null && excludedIds.contains(mainId)) {
+      reconciler.exclude(spec.name());
+    }
+    if (registryRuns != null && reconciler.excludes(spec.name())) {
+      excludedIds.add(container.getListenerId());
       return;
     }
+    if (controls(container)) {
+      return;
+    }
+    spec = inMainQueue(spec, mainId);
     BooleanSupplier mayStart =
         () -> !reconciler.isStopping() && (registryRuns == null || registryRuns.getAsBoolean());
     // The listeners of a queue share one throttle.
@@ -78,6 +94,7 @@ public final class Listeners {
         find(spec.name(), null, null)
             .map(first -> first.throttles.throttle)
             .orElseGet(() -> new Throttle(System::nanoTime));
+    throttle.subscriptions.add(spec);
     ManagedListener listener =
         new ManagedListener(
             spec,
@@ -97,6 +114,15 @@ public final class Listeners {
       listener.belongToBinding(bindingRuns);
     }
     reconciler.add(listener, registryRuns == null);
+  }
+
+  /** Moves a container that {@code @RetryableTopic} has added into the queue of its listener. */
+  private QueueSpec inMainQueue(QueueSpec spec, String mainId) {
+    return all()
+        .filter(main -> main.container.getListenerId().equals(mainId))
+        .map(main -> spec.as(main.spec.name(), Kind.RETRY))
+        .findFirst()
+        .orElse(spec);
   }
 
   /** Releases a container that the application has unregistered. */

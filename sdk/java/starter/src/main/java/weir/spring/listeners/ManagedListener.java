@@ -67,6 +67,12 @@ public final class ManagedListener implements Workload {
 
   private boolean restoreAutoStartup;
 
+  /**
+   * Whether the container is marked as running although Weir keeps it at 0 consumers. Spring
+   * ignores a {@code stop()} of a stopped container, so the application's would go unnoticed.
+   */
+  private boolean isMarkedRunning;
+
   /** Whether the container is in no registry, so that the control loop has to start it. */
   private boolean startsItself;
 
@@ -99,7 +105,8 @@ public final class ManagedListener implements Workload {
     ContainerProperties own = container.getContainerProperties();
     scalable = own.getTopicPartitions() == null;
     asynchronous =
-        own.isAsyncAcks()
+        FutureWatcher.install(container, handles)
+            || own.isAsyncAcks()
             || (own.getMessageListener() instanceof AsyncRepliesAware a && a.isAsyncReplies());
     configuredCount = container.getConcurrency();
     lastSeenConcurrency = configuredCount;
@@ -161,7 +168,7 @@ public final class ManagedListener implements Workload {
 
   /** Returns whether the application has stopped or paused the container, or never started it. */
   public boolean isStoppedByApplication() {
-    return container.isRunning() ? pauses.isPausedByOthers() : keepAlive == null;
+    return container.isRunning() ? container.isPauseRequested() : keepAlive == null;
   }
 
   @Override
@@ -221,7 +228,10 @@ public final class ManagedListener implements Workload {
             "run the queue " + spec.name(),
             Duration.ofSeconds(2),
             this::step,
-            this::clearStoppedByWeir);
+            () -> {
+              unmarkRunning();
+              clearStoppedByWeir();
+            });
   }
 
   /** Ends the control loop, and begins to stop the container unless Spring already has. */
@@ -258,17 +268,6 @@ public final class ManagedListener implements Workload {
   @Override
   public boolean isPaused() {
     return desired.paused() && pauses.isFullyPaused();
-  }
-
-  /**
-   * Returns whether this consumes a retry or dead-letter topic that {@code @RetryableTopic} added
-   * for {@code main}.
-   */
-  @Override
-  public boolean retriesFor(Workload other) {
-    return other instanceof ManagedListener main
-        && this != main
-        && main.container.getListenerId().equals(container.getMainListenerId());
   }
 
   @Override
@@ -366,6 +365,13 @@ public final class ManagedListener implements Workload {
    * concurrency only at a start, so all consumers restart.
    */
   private boolean applyCount(int count) throws InterruptedException {
+    if (isMarkedRunning
+        && container.isRunning()
+        && !container.isChildRunning()
+        && (count == 0 || !registryRuns.getAsBoolean())) {
+      return count == 0;
+    }
+    unmarkRunning();
     // The second check is needed because the application may stop the container while its consumers
     // are counted, and then it must stay stopped.
     if (container.isRunning()
@@ -382,6 +388,9 @@ public final class ManagedListener implements Workload {
       setCount(count);
       if (handles.count() > 0) {
         return false;
+      }
+      if (keepAlive != null && count == 0 && !desired.waiting() && registryRuns.getAsBoolean()) {
+        isMarkedRunning = ContainerInternals.markRunning(container, true);
       }
       if (keepAlive != null || count == 0) {
         staticMembers.removeClosed();
@@ -401,6 +410,14 @@ public final class ManagedListener implements Workload {
     long running =
         container.getContainers().stream().filter(MessageListenerContainer::isRunning).count();
     return handles.count() == running;
+  }
+
+  private void unmarkRunning() {
+    if (isMarkedRunning && !ContainerInternals.markRunning(container, false)) {
+      // The application has stopped the container, and may have started it again.
+      clearStoppedByWeir();
+    }
+    isMarkedRunning = false;
   }
 
   private void setCount(int count) {

@@ -4,15 +4,16 @@ import java.util.HashSet;
 import java.util.Set;
 import java.util.function.Predicate;
 import org.apache.kafka.clients.consumer.Consumer;
+import org.apache.kafka.common.TopicPartition;
 import org.springframework.kafka.listener.MessageListenerContainer;
 
 /**
- * Applies Weir's pause to one container. The container has a single pause flag, which the
- * application may use too, so this class remembers who set it.
+ * Applies Weir's pause to one container. Spring has a pause flag for the container, and one for
+ * each of its consumers. Weir sets only the consumers' flags. The container's is left to the
+ * application, so that neither's resume ends the other's pause.
  *
- * <p>Spring pauses new consumers and new partitions by that flag, which carries a pause through a
- * rebalance and a restart. Spring's pause of single partitions is not used, because it is lost when
- * they move.
+ * <p>A consumer's flag also pauses the partitions that it gets later. Spring's pause of single
+ * partitions is left to the application and to the backoffs of retry topics.
  */
 final class PauseController {
   private final MessageListenerContainer container;
@@ -25,8 +26,8 @@ final class PauseController {
   /** Numbers the pauses, so that a consumer that stopped for an earlier one does not count. */
   private volatile long pauseNumber;
 
-  /** Whether Weir, and not the application, set the container's pause flag. */
-  private boolean flagIsOurs;
+  /** The consumers whose flag Weir has set, and has yet to clear. */
+  private final Set<ConsumerHandle> flagged = new HashSet<>();
 
   /** The consumers that {@link #pauseWhile} has paused. */
   private final Set<ConsumerHandle> pausedSingly = new HashSet<>();
@@ -38,11 +39,17 @@ final class PauseController {
   }
 
   synchronized void pause() {
-    if (!pausedByWeir || !container.isPauseRequested()) {
-      flagIsOurs |= !container.isPauseRequested();
+    if (!pausedByWeir) {
       pauseNumber++;
       pausedByWeir = true;
-      container.pause();
+    }
+    flagged.retainAll(handles.all());
+    for (ConsumerHandle handle : handles.all()) {
+      setFlag(handle);
+      FailedBatch batch = handle.failedBatch;
+      if (batch != null) {
+        batch.stopRepeats();
+      }
     }
   }
 
@@ -55,21 +62,14 @@ final class PauseController {
    */
   synchronized boolean resume() {
     pausedByWeir = false;
-    if (!flagIsOurs) {
-      return true;
-    }
-    boolean all = true;
+    flagged.retainAll(handles.all());
     for (ConsumerHandle handle : handles.all()) {
-      if (handle.child.isPauseRequested() && handle.pausedIn == pauseNumber) {
-        handle.child.resume();
+      if (!pausedSingly.contains(handle)
+          && (handle.pausedIn == pauseNumber || !handle.child.isPauseRequested())) {
+        clearFlag(handle);
       }
-      all &= !handle.child.isPauseRequested();
     }
-    if (all) {
-      container.resume();
-      flagIsOurs = false;
-    }
-    return all;
+    return pausedSingly.containsAll(flagged);
   }
 
   /**
@@ -81,27 +81,37 @@ final class PauseController {
     for (ConsumerHandle handle : handles.all()) {
       if (condition.test(handle)) {
         pausedSingly.add(handle);
-        if (!handle.child.isPauseRequested()) {
-          handle.child.pause();
-        }
-      } else if (pausedSingly.remove(handle) && !container.isPauseRequested()) {
-        handle.child.resume();
-        // The application may have paused the container just now.
-        if (container.isPauseRequested()) {
-          handle.child.pause();
-        }
+        setFlag(handle);
+      } else if (pausedSingly.remove(handle) && !pausedByWeir) {
+        clearFlag(handle);
       }
     }
     return !pausedSingly.isEmpty();
   }
 
-  synchronized boolean isPausedByOthers() {
-    return container.isPauseRequested() && !flagIsOurs;
+  private void setFlag(ConsumerHandle handle) {
+    if (!handle.child.isPauseRequested()) {
+      flagged.add(handle);
+      handle.wokenIn = -1;
+      handle.child.pause();
+    }
+  }
+
+  private void clearFlag(ConsumerHandle handle) {
+    if (flagged.remove(handle) && !container.isPauseRequested()) {
+      handle.child.resume();
+      // The application may have paused the container just now.
+      if (container.isPauseRequested()) {
+        handle.child.pause();
+      }
+    }
   }
 
   /** Returns whether Weir's pause is in force, and no handler runs or can start. */
   boolean isFullyPaused() {
-    return pausedByWeir && handles.all().stream().allMatch(this::hasPaused);
+    return pausedByWeir
+        && handles.all().stream().allMatch(this::hasPaused)
+        && !handles.hasOpenFutures();
   }
 
   /**
@@ -117,23 +127,39 @@ final class PauseController {
   }
 
   /** Adds a consumer, on its own thread. One that starts paused counts as paused at once. */
-  void addConsumer(MessageListenerContainer child) {
+  synchronized void addConsumer(MessageListenerContainer child) {
     ConsumerHandle handle = new ConsumerHandle(child);
-    long current = pauseNumber;
-    if (child.isPauseRequested()) {
-      handle.pausedIn = current;
+    if (pausedByWeir) {
+      setFlag(handle);
+      handle.pausedIn = pauseNumber;
     }
     handles.add(handle);
   }
 
-  /** Undoes a resume by the application. It runs on a consumer's thread before the next poll. */
-  void enforce() {
-    if (pausedByWeir && !container.isPauseRequested()) {
+  /** Undoes a resume by the application, which clears the consumers' flags too. */
+  void enforce(ConsumerHandle handle) {
+    if (pausedByWeir && !handle.child.isPauseRequested()) {
       synchronized (this) {
         if (pausedByWeir) {
-          pause();
+          setFlag(handle);
         }
       }
+    }
+  }
+
+  /** Notes, on a consumer's thread, a batch that the error handler is about to get. */
+  void onFailedBatch(ConsumerHandle handle, TopicPartition anyPartition) {
+    afterErrorHandler(handle);
+    handle.failedBatch = new FailedBatch(container, handle.child, anyPartition);
+    if (pausedByWeir) {
+      handle.failedBatch.stopRepeats();
+    }
+  }
+
+  void afterErrorHandler(ConsumerHandle handle) {
+    if (handle.failedBatch != null) {
+      handle.failedBatch.end();
+      handle.failedBatch = null;
     }
   }
 
@@ -142,18 +168,26 @@ final class PauseController {
    * {@code isContainerPaused} is no substitute: it stays false for a consumer without partitions.
    */
   void beforePoll(ConsumerHandle handle, Consumer<?, ?> consumer) {
-    handle.hasAsyncWork = handle.pollState.hasUnacknowledgedRecords();
+    // A future that fails leaves its record to the error handler, so the futures are read first.
+    handle.hasAsyncWork = handles.hasOpenFutures() || handle.pollState.hasUnfinishedRecords();
+    enforce(handle);
     long current = pauseNumber;
-    if (handle.pausedIn == current || !handle.child.isPauseRequested()) {
+    if (!handle.child.isPauseRequested()) {
       return;
     }
-    if (consumer.paused().containsAll(consumer.assignment())) {
+    if (pausedByWeir) {
+      // Spring would pass these on at once if the application resumed the container.
+      handle.pollState.putBackRecordsSetAside(consumer);
+    }
+    if (!consumer.paused().containsAll(consumer.assignment())) {
+      if (handle.wokenIn != current) {
+        // The pause came after Spring checked for one, and too early for Spring to wake the poll.
+        handle.wokenIn = current;
+        consumer.wakeup();
+      }
+    } else if (handle.pausedIn != current) {
       handle.pausedIn = current;
       onPaused.run();
-    } else if (handle.wokenIn != current) {
-      // The pause came after Spring checked for one, and too early for Spring to wake the poll.
-      handle.wokenIn = current;
-      consumer.wakeup();
     }
   }
 }

@@ -1,6 +1,7 @@
 package weir.spring.listeners;
 
 import java.lang.reflect.Field;
+import java.util.Collection;
 import java.util.Map;
 import java.util.Objects;
 import org.apache.kafka.clients.consumer.Consumer;
@@ -17,6 +18,7 @@ import org.springframework.util.ReflectionUtils;
 final class PollState {
   private static final Field LOOP = field(KafkaMessageListenerContainer.class, "listenerConsumer");
   private static final Field UNACKNOWLEDGED = field(LOOP.getType(), "offsetsInThisBatch");
+  private static final Field FAILED_FUTURES = field(LOOP.getType(), "failedRecords");
   private static final Field SET_ASIDE = field(LOOP.getType(), "remainingRecords");
   private static final Field PAUSED = field(LOOP.getType(), "consumerPaused");
   private static final Field MUST_PAUSE = field(LOOP.getType(), "pauseForPending");
@@ -36,9 +38,15 @@ final class PollState {
   }
 
   /** Returns whether a listener's future or an asynchronous acknowledgment is outstanding. */
-  boolean hasUnacknowledgedRecords() {
+  private boolean hasUnacknowledgedRecords() {
     return ReflectionUtils.getField(UNACKNOWLEDGED, loop) instanceof Map<?, ?> offsets
         && !offsets.isEmpty();
+  }
+
+  /** Returns whether a record is unacknowledged, or has failed and awaits the error handler. */
+  boolean hasUnfinishedRecords() {
+    return hasUnacknowledgedRecords()
+        || !((Collection<?>) ReflectionUtils.getField(FAILED_FUTURES, loop)).isEmpty();
   }
 
   /**

@@ -18,7 +18,6 @@ import org.springframework.kafka.core.ConsumerFactory;
 import org.springframework.kafka.listener.BatchMessageListener;
 import org.springframework.kafka.listener.ContainerProperties;
 import org.springframework.kafka.listener.ContainerProperties.AckMode;
-import org.springframework.kafka.listener.DelegatingMessageListener;
 import org.springframework.kafka.listener.GenericMessageListener;
 import org.springframework.kafka.listener.ListenerUtils;
 import org.springframework.kafka.listener.adapter.AsyncRepliesAware;
@@ -37,7 +36,7 @@ public final class Redelivery {
    */
   public static boolean isPossible(ManagedListener listener) {
     ContainerProperties properties = listener.container.getContainerProperties();
-    Object target = innermost(properties.getMessageListener());
+    Object target = ContainerInternals.listener(listener.container);
     return !listener.isOfBinding()
         && properties.getKafkaAwareTransactionManager() == null
         && !(target instanceof AsyncRepliesAware aware && aware.isAsyncReplies())
@@ -60,7 +59,8 @@ public final class Redelivery {
     AwaitedAcknowledgment acknowledgment = manual ? new AwaitedAcknowledgment() : null;
     KafkaUtils.setConsumerGroupId(listener.spec.group());
     try {
-      switch (ListenerUtils.determineListenerType(innermost(target))) {
+      switch (ListenerUtils.determineListenerType(
+          ContainerInternals.listener(listener.container))) {
         case ACKNOWLEDGING_CONSUMER_AWARE -> target.onMessage(data, acknowledgment, null);
         case ACKNOWLEDGING -> target.onMessage(data, acknowledgment);
         case CONSUMER_AWARE -> target.onMessage(data, (Consumer<?, ?>) null);
@@ -72,12 +72,6 @@ public final class Redelivery {
     if (acknowledgment != null) {
       acknowledgment.given.get();
     }
-  }
-
-  private static Object innermost(Object listener) {
-    return listener instanceof DelegatingMessageListener<?> outer
-        ? innermost(outer.getDelegate())
-        : listener;
   }
 
   private static ConsumerRecord<Object, Object> deserialize(

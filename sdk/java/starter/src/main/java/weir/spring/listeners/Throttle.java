@@ -4,8 +4,10 @@ import java.time.Duration;
 import java.util.HashMap;
 import java.util.Map;
 import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.LongSupplier;
 import org.apache.kafka.common.TopicPartition;
+import weir.spring.queues.QueueSpec;
 import weir.spring.wire.Rate;
 
 /**
@@ -20,6 +22,9 @@ final class Throttle {
 
   /** A consumer waits for this much of the rate, since Spring commits after each poll. */
   private static final double SLICE_SECONDS = 0.1;
+
+  /** What the queue's listeners and the containers of their retry topics read. */
+  final Set<QueueSpec> subscriptions = ConcurrentHashMap.newKeySet();
 
   private final LongSupplier nanoTime;
   private final Map<Object, Member> members = new HashMap<>();

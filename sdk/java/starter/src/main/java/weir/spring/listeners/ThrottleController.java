@@ -64,7 +64,7 @@ final class ThrottleController {
           throw new IllegalStateException("its rebalance listener was set after Weir's start");
         }
         var throttled =
-            new ThrottledConsumer((Consumer<Object, Object>) consumer, handle, throttle, spec);
+            new ThrottledConsumer((Consumer<Object, Object>) consumer, handle, throttle);
         handle.pollState.replaceConsumer(throttled.proxy());
         handle.throttled = throttled;
       } catch (RuntimeException fault) {

@@ -14,7 +14,6 @@ import org.apache.kafka.clients.consumer.ConsumerRecords;
 import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.config.ConfigDef;
 import org.apache.kafka.common.errors.TimeoutException;
-import weir.spring.queues.QueueSpec;
 import weir.spring.wire.Deadline;
 import weir.spring.wire.Rate;
 
@@ -36,7 +35,6 @@ final class ThrottledConsumer implements InvocationHandler {
   // The handle counts the listener's calls and busy time. Its `child` is the consumer's container.
   private final ConsumerHandle handle;
   private final Throttle throttle;
-  private final QueueSpec spec;
   private final FetchedRecords fetched;
   private final boolean autoCommits;
   private final int maxPollRecords;
@@ -54,12 +52,10 @@ final class ThrottledConsumer implements InvocationHandler {
   private Deadline countAgain = Deadline.in(Duration.ZERO);
   private int subscribedPartitions;
 
-  ThrottledConsumer(
-      Consumer<Object, Object> consumer, ConsumerHandle handle, Throttle throttle, QueueSpec spec) {
+  ThrottledConsumer(Consumer<Object, Object> consumer, ConsumerHandle handle, Throttle throttle) {
     this.consumer = consumer;
     this.handle = handle;
     this.throttle = throttle;
-    this.spec = spec;
     fetched = new FetchedRecords(consumer);
     Map<String, Object> properties = ContainerInternals.consumerProperties(handle.child);
     autoCommits = handle.pollState.autoCommits();
@@ -236,7 +232,10 @@ final class ThrottledConsumer implements InvocationHandler {
   private void countSubscribedPartitions(Set<TopicPartition> assigned) {
     Duration interval = METADATA_INTERVAL;
     try {
-      subscribedPartitions = spec.countPartitions(consumer, METADATA_TIMEOUT);
+      subscribedPartitions =
+          throttle.subscriptions.stream()
+              .mapToInt(spec -> spec.countPartitions(consumer, METADATA_TIMEOUT))
+              .sum();
     } catch (TimeoutException e) {
       interval = METADATA_TIMEOUT;
     }

@@ -88,7 +88,8 @@ public final class UncontrolledConsumers {
   private static Uncontrolled describe(MessageListenerContainer container) {
     QueueSpec spec = ContainerSpecs.of(container);
     return container.getClass().getName().startsWith(BINDER_PACKAGE)
-        ? new Uncontrolled(QueueSpec.legal(spec.subscription()), "spring-cloud-stream", spec.group())
+        ? new Uncontrolled(
+            QueueSpec.legal(spec.subscription()), "spring-cloud-stream", spec.group())
         : new Uncontrolled(spec.name(), "listener-container", spec.group());
   }
 }

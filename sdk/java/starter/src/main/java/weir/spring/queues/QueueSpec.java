@@ -3,6 +3,7 @@ package weir.spring.queues;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import java.time.Duration;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.regex.Pattern;
 import org.apache.kafka.clients.consumer.Consumer;
@@ -16,7 +17,27 @@ import weir.spring.wire.Limits;
  * @param group the consumer group, or null if the listener has none
  * @param topics the topics, which are empty if the listener subscribes by a pattern
  */
-public record QueueSpec(String name, String group, List<String> topics, Pattern pattern) {
+public record QueueSpec(
+    String name, String group, List<String> topics, Pattern pattern, Kind kind) {
+  /** What the consumers are to their queue. */
+  public enum Kind {
+    /** They share the queue's records with the other instances. */
+    SHARED,
+    /** They are in a group of this instance's own, so the queue is never scaled. */
+    PER_INSTANCE,
+    /** They read a retry or dead-letter topic for the queue's other consumers. */
+    RETRY
+  }
+
+  public QueueSpec(String name, String group, List<String> topics, Pattern pattern) {
+    this(name, group, topics, pattern, Kind.SHARED);
+  }
+
+  /** Returns the same group and topics as part of another queue. */
+  public QueueSpec as(String queue, Kind as) {
+    return new QueueSpec(queue, group, topics, pattern, as);
+  }
+
   /** Returns the topics joined by commas, or the pattern. */
   public String subscription() {
     return pattern == null ? String.join(",", topics) : pattern.pattern();
@@ -53,11 +74,22 @@ public record QueueSpec(String name, String group, List<String> topics, Pattern 
   /**
    * Returns the queue's entry in the registration, which describes this instance to Weir. If it
    * lists no topics, Weir uses those of the consumer group.
+   *
+   * @param retries the consumers of the queue's retry topics
    */
-  public Json registration(int consumers) {
+  public Json registration(int consumers, List<QueueSpec> retries) {
     boolean listable = topics.size() <= Limits.ITEMS && topics.stream().allMatch(Limits::isTopic);
-    return new Json()
+    List<Json> listed = new ArrayList<>();
+    int room = Limits.ITEMS - topics.size();
+    for (QueueSpec retry : retries) {
+      room -= retry.topics.size();
+      if (listable && room >= 0 && Limits.isGroup(retry.group) && !retry.topics.isEmpty()) {
+        listed.add(new Json().put("group", retry.group).put("topics", retry.topics));
+      }
+    }
+    return (listed.isEmpty() ? new Json() : new Json().putAll("retries", listed))
         .put("name", name)
+        .put("perInstance", kind == Kind.PER_INSTANCE ? Boolean.TRUE : null)
         .put("group", Limits.isGroup(group) ? group : null)
         .put("topics", listable && !topics.isEmpty() ? topics : null)
         .put("consumers", Math.min(consumers, Limits.CONSUMERS));

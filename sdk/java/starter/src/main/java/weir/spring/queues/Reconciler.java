@@ -7,20 +7,25 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
+import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.TimeUnit;
+import java.util.function.Consumer;
 import java.util.regex.Pattern;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
+import weir.spring.queues.QueueSpec.Kind;
 import weir.spring.queues.Workload.Counts;
 import weir.spring.wire.Control;
 import weir.spring.wire.Deadline;
 import weir.spring.wire.Json;
 import weir.spring.wire.Limits;
+import weir.spring.wire.Rate;
 
 /**
- * Brings the listener containers and other workloads in line with the control record, in which Weir says which of the
- * service's queues are paused or throttled, and how many consumers each instance runs. Workloads of
- * one name have the same group and topics, and form one queue.
+ * Brings the listener containers and other workloads in line with the control record, in which Weir
+ * says which of the service's queues are paused or throttled, and how many consumers each instance
+ * runs. Workloads of one name form one queue. They have the same group and topics, apart from those
+ * that read its retry topics, which come after the first.
  */
 public final class Reconciler {
   private static final Logger log = LoggerFactory.getLogger(Reconciler.class);
@@ -38,7 +43,7 @@ public final class Reconciler {
 
   // False under weir.obey=never, when every queue runs as it is configured (Control.NONE).
   private final boolean obeys;
-  private final List<Pattern> excluded;
+  private final List<Pattern> excluded = new CopyOnWriteArrayList<>();
   private final Runnable onHeartbeatDue;
   private final Runnable onQueuesChanged;
 
@@ -51,6 +56,11 @@ public final class Reconciler {
   /** The generation (sequence number) of the last control record that has taken full effect. */
   private Long generation;
 
+  /** Whether a broker has said that Weir's control topic does not exist. */
+  private boolean isWeirMissing;
+
+  private final List<Consumer<String>> queueWatchers = new ArrayList<>();
+
   // True from open() until close(). A listener that is added meanwhile is controlled at once.
   private boolean open;
   private volatile boolean stopping;
@@ -62,10 +72,7 @@ public final class Reconciler {
   public Reconciler(
       boolean obeys, List<String> excluded, Runnable onHeartbeatDue, Runnable onQueuesChanged) {
     this.obeys = obeys;
-    this.excluded =
-        excluded.stream()
-            .map(glob -> Pattern.compile(Pattern.quote(glob.strip()).replace("*", "\\E.*\\Q")))
-            .toList();
+    excluded.forEach(this::exclude);
     this.onHeartbeatDue = onHeartbeatDue;
     this.onQueuesChanged = onQueuesChanged;
   }
@@ -88,7 +95,14 @@ public final class Reconciler {
     if (open) {
       workload.open();
     }
+    queueWatchers.forEach(watcher -> watcher.accept(name));
     onQueuesChanged.run();
+  }
+
+  /** Gives the watcher the name of each queue, also of those that come later, at least once. */
+  public synchronized void watchQueues(Consumer<String> watcher) {
+    queueWatchers.add(watcher);
+    queues.keySet().forEach(watcher);
   }
 
   /** Releases a workload that the application has discarded. */
@@ -128,6 +142,16 @@ public final class Reconciler {
     if (control == null || !(control.equals(next) || next.onlyAdjustsRatesOf(control))) {
       log.info("Obeying {}", next);
     }
+    apply(next, false);
+  }
+
+  /** Runs the application's consumers as they are configured, until {@link #obey} gives a state. */
+  public synchronized void runWithoutWeir() {
+    apply(Control.NONE, true);
+  }
+
+  private void apply(Control next, boolean isWeirMissing) {
+    this.isWeirMissing = isWeirMissing;
     control = next;
     reconcile();
     notifyAll();
@@ -148,6 +172,12 @@ public final class Reconciler {
   /** Returns whether one of this instance's queues has a rate. */
   public synchronized boolean isThrottled() {
     return control != null && queues.keySet().stream().anyMatch(control.rates()::containsKey);
+  }
+
+  /** Returns the queue's most records a second over all instances, or null if it has no limit. */
+  public synchronized Double rate(String queue) {
+    Rate rate = control == null ? null : control.rates().get(queue);
+    return rate == null ? null : rate.total();
   }
 
   /** Returns whether any queue can keep to a rate. */
@@ -199,6 +229,11 @@ public final class Reconciler {
     return queues.values().stream().flatMap(List::stream).toList();
   }
 
+  /** Adds to {@code weir.exclude}. A {@code *} stands for any text. */
+  public void exclude(String glob) {
+    excluded.add(Pattern.compile(Pattern.quote(glob.strip()).replace("*", "\\E.*\\Q")));
+  }
+
   /** Returns whether {@code weir.exclude} matches this name. */
   public boolean excludes(String name) {
     return excluded.stream().anyMatch(pattern -> pattern.matcher(name).matches());
@@ -246,17 +281,18 @@ public final class Reconciler {
 
   /** Returns the queues for the registration, which describes this instance to Weir. */
   public synchronized List<Json> registrations() {
-    return queues.values().stream()
-        .limit(Limits.ITEMS)
-        .map(
-            queue ->
-                queue
-                    .get(0)
-                    .spec()
-                    .registration(queue.stream().mapToInt(Workload::configuredCount).sum())
-                    .put("throttle", canThrottle(queue) ? null : Boolean.FALSE)
-                    .put("replay", queue.get(0).canReplay() ? null : Boolean.FALSE))
-        .toList();
+    return queues.values().stream().limit(Limits.ITEMS).map(Reconciler::registration).toList();
+  }
+
+  private static Json registration(List<Workload> queue) {
+    List<QueueSpec> retries =
+        queue.stream().filter(Reconciler::isRetry).map(Workload::spec).distinct().toList();
+    return queue
+        .get(0)
+        .spec()
+        .registration(mains(queue).stream().mapToInt(Workload::configuredCount).sum(), retries)
+        .put("throttle", canThrottle(queue) ? null : Boolean.FALSE)
+        .put("replay", queue.get(0).canReplay() ? null : Boolean.FALSE);
   }
 
   /** Returns the state of the queues for a heartbeat. */
@@ -266,67 +302,75 @@ public final class Reconciler {
         && retries.keySet().stream().noneMatch(control::pauses)) {
       generation = control.generation();
     }
-    List<Json> reports = queues.values().stream().limit(Limits.ITEMS).map(this::reportOf).toList();
+    List<Json> reports = queues.values().stream().limit(Limits.ITEMS).map(this::entryOf).toList();
     return new Report(control == null, stopping, generation, reports);
   }
 
-  private Json reportOf(List<Workload> queue) {
+  /** Returns one queue's entry in a heartbeat. */
+  public synchronized Optional<Json> reportOf(String queue) {
+    return Optional.ofNullable(queues.get(queue)).map(this::entryOf);
+  }
+
+  private Json entryOf(List<Workload> queue) {
     String name = queue.get(0).spec().name();
-    Counts counts = queue.stream().map(Workload::counts).reduce(Counts.NONE, Counts::plus);
-    // The retry containers that @RetryableTopic added for the queue must be paused too.
-    boolean paused =
-        !retries.containsKey(name)
-            && queue.stream().allMatch(Workload::isPaused)
-            && all().stream()
-                .filter(other -> queue.stream().anyMatch(other::retriesFor))
-                .allMatch(Workload::isPaused);
+    Counts counts = total(queue);
+    // The consumers of retry topics are no part of a share. At a share of 0 they count all the
+    // same, since a report of no consumers says that the queue's work has ended.
+    boolean isStopped = control != null && Integer.valueOf(0).equals(control.share(name));
+    int consumers = (isStopped ? counts : total(mains(queue))).consumers();
     return new Json()
         .put("name", name)
-        .put("paused", paused)
-        .put("consumers", Math.min(Limits.CONSUMERS, counts.consumers()))
+        .put("paused", !retries.containsKey(name) && queue.stream().allMatch(Workload::isPaused))
+        .put("consumers", Math.min(Limits.CONSUMERS, consumers))
         .put("processed", counts.processed())
         .put("failed", counts.failed())
         .put("busyMs", counts.busyNanos() / 1_000 / 1e3);
   }
 
-  private void reconcile() {
-    queues.forEach(
-        (name, queue) -> {
-          for (int i = 0; i < queue.size(); i++) {
-            queue.get(i).setDesiredState(desiredState(queue.get(i), i, queue.size()));
-          }
-        });
+  private static Counts total(List<Workload> workloads) {
+    return workloads.stream().map(Workload::counts).reduce(Counts.NONE, Counts::plus);
   }
 
-  /**
-   * Returns what one listener should do. The listeners of a queue evenly split its share, which is
-   * the number of consumers that this instance is to run.
-   */
-  private DesiredState desiredState(Workload listener, int index, int listeners) {
-    if (control == null) {
+  private static boolean isRetry(Workload workload) {
+    return workload.spec().kind() == Kind.RETRY;
+  }
+
+  private static List<Workload> mains(List<Workload> queue) {
+    return queue.stream().filter(workload -> !isRetry(workload)).toList();
+  }
+
+  private void reconcile() {
+    for (List<Workload> queue : queues.values()) {
+      queue.forEach(workload -> workload.setDesiredState(desiredState(workload, queue)));
+    }
+  }
+
+  private DesiredState desiredState(Workload workload, List<Workload> queue) {
+    // The starter's own listeners read Weir's topics.
+    if (control == null || (isWeirMissing && starterListeners.contains(workload))) {
       return DesiredState.WAIT;
     }
-    String queue = listener.spec().name();
-    Integer share = control.share(queue);
-    // Without a share, the container keeps its configured concurrency.
-    Integer part = share == null ? null : (share + listeners - 1 - index) / listeners;
+    String name = workload.spec().name();
+    boolean mayScale = queue.stream().noneMatch(one -> one.spec().kind() == Kind.PER_INSTANCE);
+    boolean scaledToZero = mayScale && control.scalesToZero(name);
     // A listener with manually assigned partitions is not scalable, so 0 consumers means a pause.
-    boolean paused =
-        control.pauses(queue)
-            || (!listener.isScalable() && control.scalesToZero(queue))
-            || hasStoppedMainListener(listener);
-    return new DesiredState(
-        false, paused, part, control.scalesToZero(queue), control.rates().get(queue));
+    boolean paused = control.pauses(name) || (scaledToZero && !workload.isScalable());
+    Integer part = mayScale ? part(control.share(name), workload, mains(queue)) : null;
+    return new DesiredState(false, paused, part, scaledToZero, control.rates().get(name));
   }
 
   /**
-   * Returns whether this is a retry container of a {@code @RetryableTopic} whose main queue is
-   * paused or scaled to 0. Both call the same method, so they must stop together.
+   * Returns a workload's part of its queue's share, which is the number of consumers that this
+   * instance is to run. Null stands for the configured number, which the consumers of retry topics
+   * keep unless the share is 0.
    */
-  private boolean hasStoppedMainListener(Workload listener) {
-    return all().stream()
-        .filter(listener::retriesFor)
-        .map(main -> main.spec().name())
-        .anyMatch(main -> control.pauses(main) || control.scalesToZero(main));
+  private static Integer part(Integer share, Workload workload, List<Workload> mains) {
+    if (share == null || share == 0) {
+      return share;
+    }
+    if (isRetry(workload)) {
+      return null;
+    }
+    return (share + mains.size() - 1 - mains.indexOf(workload)) / mains.size();
   }
 }

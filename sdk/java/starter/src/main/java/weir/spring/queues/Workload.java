@@ -38,11 +38,6 @@ public interface Workload {
   /** Returns whether it can be handed the record of a dead letter again. */
   boolean canReplay();
 
-  /** Returns whether it consumes a retry or dead-letter topic on behalf of {@code main}. */
-  default boolean retriesFor(Workload main) {
-    return false;
-  }
-
   void setDesiredState(DesiredState next);
 
   /** Returns whether the last desired state is in full effect. */

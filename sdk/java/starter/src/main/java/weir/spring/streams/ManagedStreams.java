@@ -19,8 +19,9 @@ import weir.spring.wire.Signal;
 
 /**
  * Pauses and scales a Kafka Streams application as Weir demands. It is a queue, the unit that Weir
- * controls, and its consumers are the stream threads. The queue outlasts its Kafka Streams instance,
- * which Spring replaces at each start. A control loop adds and removes threads, since that blocks.
+ * controls, and its consumers are the stream threads. The queue outlasts its Kafka Streams
+ * instance, which Spring replaces at each start. A control loop adds and removes threads, since
+ * that blocks.
  */
 public final class ManagedStreams implements Workload {
   private static final Logger log = LoggerFactory.getLogger(ManagedStreams.class);

@@ -8,8 +8,8 @@ import weir.spring.queues.Workload.Counts;
 
 /**
  * Adds up the records and the busy time of stream threads from Kafka's metrics, which come and go
- * with the threads. Kafka keeps no total of the time, so each record counts with its thread's recent
- * average.
+ * with the threads. Kafka keeps no total of the time, so each record counts with its thread's
+ * recent average.
  */
 final class ThreadTotals {
   /** The value that each thread's metric {@code process-total} had when it was last read. */

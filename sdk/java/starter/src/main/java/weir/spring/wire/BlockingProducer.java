@@ -38,10 +38,11 @@ public final class BlockingProducer implements AutoCloseable {
     byte[] key =
         (id == null ? instanceContext.service() : instanceContext.service() + "/" + id)
             .getBytes(UTF_8);
-    Producer<byte[], byte[]> open = producer();
+    requireOpen();
     // The producer would make the broker create a missing topic, with the wrong settings.
     guard.requireExists(instanceContext.topic(topic), deadline);
-    open.send(new ProducerRecord<>(instanceContext.topic(topic), key, value))
+    producer()
+        .send(new ProducerRecord<>(instanceContext.topic(topic), key, value))
         .get(deadline.left().toNanos(), TimeUnit.NANOSECONDS);
   }
 
@@ -54,10 +55,14 @@ public final class BlockingProducer implements AutoCloseable {
     guard.close();
   }
 
-  private synchronized Producer<byte[], byte[]> producer() {
+  private synchronized void requireOpen() {
     if (closed) {
       throw new IllegalStateException("the application has shut down");
     }
+  }
+
+  private synchronized Producer<byte[], byte[]> producer() {
+    requireOpen();
     if (producer == null) {
       int millis = (int) timeout.toMillis();
       Map<String, ?> own =

@@ -1,11 +1,18 @@
 package weir.spring.wire;
 
+import java.io.IOException;
+import java.net.ConnectException;
+import java.net.InetAddress;
+import java.net.InetSocketAddress;
+import java.net.Proxy;
+import java.net.Socket;
 import java.util.Arrays;
 import java.util.Collection;
 import java.util.HashMap;
 import java.util.HashSet;
 import java.util.Locale;
 import java.util.Map;
+import java.util.Objects;
 import java.util.Set;
 import java.util.stream.Collectors;
 import org.apache.kafka.clients.admin.Admin;
@@ -16,8 +23,10 @@ import org.apache.kafka.clients.consumer.KafkaConsumer;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.Producer;
 import org.apache.kafka.clients.producer.ProducerConfig;
+import org.apache.kafka.common.KafkaException;
 import org.apache.kafka.common.serialization.ByteArrayDeserializer;
 import org.apache.kafka.common.serialization.ByteArraySerializer;
+import org.apache.kafka.common.utils.Utils;
 
 /**
  * How to reach Kafka and log in, taken from one of the application's clients without its group,
@@ -29,6 +38,8 @@ public final class Connection {
    * not know are not among them, since SSL bundles and login modules read their own.
    */
   private static final Set<String> LEFT_OUT = leftOut();
+
+  private static final int REFUSAL_TIMEOUT_MS = 200;
 
   private final Map<String, Object> settings;
 
@@ -86,6 +97,36 @@ public final class Connection {
 
   public Admin admin(String clientId) {
     return Admin.create(with(Map.of("client.id", clientId)).settings);
+  }
+
+  /**
+   * Throws if every broker refuses connections, which Kafka's clients report only as a timeout. A
+   * broker that is slow or has a bad address is left to them.
+   */
+  void requireListening() {
+    for (String broker : brokers()) {
+      if (!refuses(broker)) {
+        return;
+      }
+    }
+    throw new KafkaException("the connection is refused by " + String.join(", ", brokers()));
+  }
+
+  private static boolean refuses(String broker) {
+    String host = Utils.getHost(broker);
+    try {
+      for (InetAddress address : InetAddress.getAllByName(Objects.requireNonNull(host))) {
+        try (Socket socket = new Socket(Proxy.NO_PROXY)) {
+          socket.connect(new InetSocketAddress(address, Utils.getPort(broker)), REFUSAL_TIMEOUT_MS);
+          return false;
+        } catch (ConnectException refused) {
+          continue;
+        }
+      }
+      return true;
+    } catch (IOException | RuntimeException other) {
+      return false;
+    }
   }
 
   @Override

@@ -38,6 +38,8 @@ public final class ControlFollower {
   /** Whether the current reading of the topic has met a record with the service's key. */
   private boolean hasSeenKey;
 
+  private boolean hasFoundBroker;
+
   /** Receives the follower's progress. All calls come from the follower's thread. */
   public interface Observer {
     /** Receives the latest control state, once no later record is left to read. */
@@ -69,6 +71,11 @@ public final class ControlFollower {
   private void run(Loop loop) throws InterruptedException {
     boolean topicExists = false;
     try {
+      if (!hasFoundBroker) {
+        // The application's start waits for the first answer.
+        instanceContext.reading().get().requireListening();
+        hasFoundBroker = true;
+      }
       reader.partitions(partition.topic());
       topicExists = true;
       catchUp();

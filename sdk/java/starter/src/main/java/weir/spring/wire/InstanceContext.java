@@ -13,7 +13,18 @@ public record InstanceContext(
     String instance,
     String prefix,
     Supplier<Connection> reading,
-    Supplier<Connection> writing) {
+    Supplier<Connection> writing,
+    Quiet quiet) {
+
+  /** Creates the context of a client that logs as usual until its quiet begins. */
+  public InstanceContext(
+      String service,
+      String instance,
+      String prefix,
+      Supplier<Connection> reading,
+      Supplier<Connection> writing) {
+    this(service, instance, prefix, reading, writing, new Quiet());
+  }
 
   /** Returns the full name of one of Weir's topics. */
   public String topic(String name) {

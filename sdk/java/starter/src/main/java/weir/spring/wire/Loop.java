@@ -77,11 +77,11 @@ public final class Loop {
         String cause = Causes.root(fault).toString();
         // Kafka's timeouts give the milliseconds, which differ each time.
         String kind = cause.replaceAll("\\d+", "");
-        if (running && !kind.equals(lastError)) {
+        if (running && !kind.equals(lastError) && !Quiet.coversThread()) {
           log.warn("Cannot {}, and will keep trying: {}", task, cause);
           log.debug("The fault in full", fault);
+          lastError = kind;
         }
-        lastError = kind;
         wait = retryDelay;
       }
     }

@@ -55,7 +55,13 @@ public final class MetricSender {
     if (loop == null) {
       String task = "write to " + instanceContext.topic("metrics");
       // The loop repeats step, waits a second after a failure, and calls dropUnsent at its end.
-      loop = Loop.start("metrics", task, Duration.ofSeconds(1), this::step, this::dropUnsent);
+      loop =
+          Loop.start(
+              "metrics",
+              task,
+              Duration.ofSeconds(1),
+              instanceContext.quiet().cover(this::step),
+              this::dropUnsent);
     }
   }
 

@@ -40,7 +40,7 @@ final class Reader {
   /** Runs the step in a loop, and closes the consumer on that thread when the loop ends. */
   Loop start(String task, Loop.Step step) {
     // The task completes the log message "Cannot ..." when a step fails.
-    return Loop.start(role, task, RETRY_DELAY, step, this::close);
+    return Loop.start(role, task, RETRY_DELAY, instanceContext.quiet().cover(step), this::close);
   }
 
   Consumer<byte[], byte[]> consumer() {
@@ -59,7 +59,9 @@ final class Reader {
             .toList();
     if (found.isEmpty()) {
       // Left assigned, the consumer would log the missing topic ten times a second.
-      consumer.unsubscribe();
+      if (!consumer.assignment().isEmpty()) {
+        consumer.unsubscribe();
+      }
       throw missingTopic();
     }
     return found;

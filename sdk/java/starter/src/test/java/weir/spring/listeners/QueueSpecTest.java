@@ -2,6 +2,7 @@ package weir.spring.listeners;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import java.util.List;
 import java.util.Map;
 import java.util.regex.Pattern;
 import org.junit.jupiter.api.Test;
@@ -29,7 +30,7 @@ class QueueSpecTest {
   @Test
   void registersPatternsWithoutTopics() {
     QueueSpec spec = unnamed("0", new ContainerProperties(Pattern.compile("orders\\..*")));
-    assertThat(spec.registration(2).fields())
+    assertThat(spec.registration(2, List.of()).fields())
         .isEqualTo(Map.of("name", "shop:orders\\..*", "group", "shop", "consumers", 2));
     // The second argument is a consumer group, and null matches any.
     assertThat(spec.reads("orders.new", null)).isTrue();
@@ -41,7 +42,7 @@ class QueueSpecTest {
     String group = "g".repeat(300) + " ";
     ContainerProperties properties = new ContainerProperties("a");
     properties.setGroupId(group);
-    assertThat(unnamed("0", properties).registration(1).text("group")).isEqualTo(group);
+    assertThat(unnamed("0", properties).registration(1, List.of()).text("group")).isEqualTo(group);
   }
 
   @Test
