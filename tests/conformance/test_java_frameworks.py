@@ -6,6 +6,7 @@ finish. They run on the class paths of the starter's tests, which `dev/java buil
 
 import itertools
 import threading
+import time
 from contextlib import closing, contextmanager
 
 import pytest
@@ -49,7 +50,7 @@ class Shop:
         options = [f"-D{key}={value}" for key, value in (settings | own).items()]
         java = ["java", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", *options]
         command = [*java, "-cp", ":".join(built + classpath), main]
-        self.apps.append(Process(command, {}, self.folder / "shop.log"))
+        self.apps.append(Process(command, {"WEIR_TEST_LOG": "INFO"}, self.folder / "shop.log"))
         self.expect("a heartbeat", lambda: self.heartbeats.all(ready=True))
 
     def expect(self, what, check):
@@ -74,7 +75,7 @@ class Shop:
 
         def is_read():
             ids = set(self.send("probe"))
-            threading.Event().wait(1)
+            time.sleep(2)
             return all(ids <= self.taken(kind) for kind in self.kinds)
 
         self.expect("the first records", is_read)
@@ -116,8 +117,8 @@ class Shop:
         self.expect_rest(self.apply("pause")["at"])
         # Counts that were still in the cache would go downstream at the next commit, 30 s later.
         counts = dict(one["id"].split("=") for one in self.events("counted"))
-        assert sum(map(int, counts.values())) == len(self.events("streams"))
-        assert sum(self.kafka.commits(f"{self.name}.streams").values()) == len(self.events("streams"))
+        committed = sum(self.kafka.commits(f"{self.name}.streams").values())
+        assert sum(map(int, counts.values())) == committed == len(self.events("streams"))
 
     def scale(self, queues, consumers):
         """Scales the queues, which are given by their kinds, and returns when that was applied."""

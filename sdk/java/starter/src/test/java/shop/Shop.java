@@ -25,15 +25,15 @@ public class Shop {
   }
 
   @KafkaListener(id = "batch", groupId = "${shop}.batch", topics = "${shop}.batch", batch = "true")
-  void batch(List<ConsumerRecord<byte[], byte[]>> records) {
+  void batch(List<ConsumerRecord<?, ?>> records) {
     records.forEach(record -> Work.on("batch", record.value()));
   }
 
-  /** Fails at every record's first attempt. */
+  /** Fails at the first attempt of some records. */
   @RetryableTopic
   @KafkaListener(id = "retried", groupId = "${shop}.retried", topics = "${shop}.retried")
-  void retried(ConsumerRecord<byte[], byte[]> record) {
-    if (record.topic().endsWith(".retried")) {
+  void retried(ConsumerRecord<?, ?> record) {
+    if (record.topic().endsWith(".retried") && Work.text(record.value()).matches(".*[0e]-0")) {
       Work.on("failed", record.value());
       throw new IllegalStateException("the first attempt fails");
     }
@@ -46,7 +46,7 @@ public class Shop {
   }
 
   @Bean
-  Consumer<byte[]> binding() {
+  Consumer<String> binding() {
     return value -> Work.on("binding", value);
   }
 }

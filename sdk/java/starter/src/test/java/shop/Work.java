@@ -13,9 +13,14 @@ final class Work {
   private Work() {}
 
   /** Takes 5 ms, so that a pause comes while work is in progress. */
-  static void on(String event, byte[] id) {
+  static void on(String event, Object id) {
     LockSupport.parkNanos(5_000_000);
-    print(event, new String(id, UTF_8));
+    print(event, text(id));
+  }
+
+  /** Listeners get bytes or text, since only some versions of the binder change Boot's default. */
+  static String text(Object value) {
+    return value instanceof byte[] bytes ? new String(bytes, UTF_8) : value.toString();
   }
 
   static Consumed<String, byte[]> consumed() {
