@@ -172,6 +172,10 @@ def test_an_ordinary_spring_application_obeys_and_loses_nothing(shop, boot):
     shop.start("shop.Shop", jars(boot), settings)
     queues = {"batch": "batch", "retried": "retried", "binding": "binding-in-0"}
     shop.obey_under_load(queues | {"streams": f"{shop.name}.streams"})
+    # A topology cannot be throttled, which must not keep the other queues from it.
+    shop.apply("throttle", queue="binding-in-0", rate=10)
+    with shop.load():
+        shop.await_work()
 
 
 @pytest.mark.parametrize("boot", MODULES)

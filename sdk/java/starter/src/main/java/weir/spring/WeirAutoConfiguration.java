@@ -14,6 +14,7 @@ import org.springframework.cloud.stream.config.BindingServiceProperties;
 import org.springframework.context.ApplicationContext;
 import org.springframework.context.annotation.Bean;
 import org.springframework.context.annotation.Configuration;
+import org.springframework.core.env.ConfigurableEnvironment;
 import weir.spring.listeners.Bindings;
 import weir.spring.listeners.WatchedRegistry;
 
@@ -64,8 +65,10 @@ public final class WeirAutoConfiguration {
     @Bean
     Bindings weirBindings(
         ObjectProvider<Components> components,
-        ObjectProvider<BindingServiceProperties> properties) {
-      return new Bindings(() -> components.getObject().listeners, properties::getObject);
+        ObjectProvider<BindingServiceProperties> properties,
+        ConfigurableEnvironment environment) {
+      return new Bindings(
+          () -> components.getObject().listeners, properties::getObject, environment);
     }
   }
 }

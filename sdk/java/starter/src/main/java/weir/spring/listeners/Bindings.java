@@ -1,6 +1,8 @@
 package weir.spring.listeners;
 
+import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Supplier;
 import org.slf4j.Logger;
@@ -13,11 +15,13 @@ import org.springframework.cloud.stream.config.BindingServiceProperties;
 import org.springframework.cloud.stream.config.ConsumerEndpointCustomizer;
 import org.springframework.context.ConfigurableApplicationContext;
 import org.springframework.context.Lifecycle;
+import org.springframework.core.env.ConfigurableEnvironment;
 import org.springframework.integration.core.MessageProducer;
 import org.springframework.integration.support.context.NamedComponent;
 import org.springframework.kafka.listener.MessageListenerContainer;
 import org.springframework.util.StringUtils;
 import weir.spring.queues.QueueSpec;
+import weir.spring.queues.QueueSpec.Kind;
 
 /**
  * Makes each input binding of Spring Cloud Stream's Kafka binder a queue, the unit that Weir pauses
@@ -32,6 +36,7 @@ public final class Bindings implements DefaultBinderFactory.Listener {
 
   private final Supplier<Listeners> listeners;
   private final Supplier<BindingServiceProperties> properties;
+  private final ConfigurableEnvironment environment;
 
   /** The endpoint that was last bound under each queue's name. */
   private final Map<String, Endpoint> bound = new ConcurrentHashMap<>();
@@ -42,30 +47,41 @@ public final class Bindings implements DefaultBinderFactory.Listener {
    * Creates the listener that Spring Cloud Stream tells of each new binder. It is needed before any
    * properties can be bound, so it looks other beans up only later.
    */
-  public Bindings(Supplier<Listeners> listeners, Supplier<BindingServiceProperties> properties) {
+  public Bindings(
+      Supplier<Listeners> listeners,
+      Supplier<BindingServiceProperties> properties,
+      ConfigurableEnvironment environment) {
+    this.environment = environment;
     this.listeners = listeners;
     this.properties = properties;
   }
 
   @Override
-  @SuppressWarnings("unchecked")
   public void afterBinderContextInitialized(String name, ConfigurableApplicationContext context) {
-    if (!(context.getBean(Binder.class) instanceof AbstractMessageChannelBinder<?, ?, ?> binder)) {
-      return;
+    if (context.getBean(Binder.class) instanceof AbstractMessageChannelBinder<?, ?, ?> binder) {
+      guarded(name, () -> watch(binder));
     }
+  }
+
+  /** Runs what reads private fields, which a later Spring Cloud Stream may have renamed. */
+  private static void guarded(String name, Runnable work) {
     try {
-      var own =
-          (ConsumerEndpointCustomizer<MessageProducer>)
-              new DirectFieldAccessor(binder).getPropertyValue("consumerCustomizer");
-      binder.setConsumerEndpointCustomizer(
-          (MessageProducer adapter, String destination, String group) -> {
-            own.configure(adapter, destination, group);
-            adopt(adapter, destination, group);
-          });
+      work.run();
     } catch (RuntimeException | LinkageError fault) {
-      // A later Spring Cloud Stream may have renamed what the starter reads.
-      log.warn("Weir cannot steer the bindings of the binder {}", name, fault);
+      log.warn("Weir cannot steer the bindings of {}", name, fault);
     }
+  }
+
+  @SuppressWarnings("unchecked")
+  private void watch(AbstractMessageChannelBinder<?, ?, ?> binder) {
+    var own =
+        (ConsumerEndpointCustomizer<MessageProducer>)
+            new DirectFieldAccessor(binder).getPropertyValue("consumerCustomizer");
+    binder.setConsumerEndpointCustomizer(
+        (MessageProducer adapter, String destination, String group) -> {
+          own.configure(adapter, destination, group);
+          guarded(destination, () -> adopt(adapter, destination, group));
+        });
   }
 
   private void adopt(MessageProducer endpoint, String destination, String group) {
@@ -78,27 +94,34 @@ public final class Bindings implements DefaultBinderFactory.Listener {
       if (listeners.get().reconciler.excludes(reads.subscription())) {
         return;
       }
-      String name = QueueSpec.legal(name(endpoint, destination));
+      String binding =
+          endpoint.getOutputChannel() instanceof NamedComponent channel
+              ? Objects.requireNonNullElse(channel.getComponentName(), destination)
+              : destination;
+      String name = QueueSpec.legal(queueName(binding, destination));
       Endpoint earlier = bound.put(name, new Endpoint(adapter, container));
       if (earlier != null && !earlier.adapter().isRunning()) {
         listeners.get().forget(earlier.container());
       }
-      QueueSpec spec = new QueueSpec(name, reads.group(), reads.topics(), reads.pattern());
-      boolean anonymous = !StringUtils.hasText(group);
-      listeners.get().adoptBinding(container, spec, adapter::isRunning, anonymous);
+      Kind kind = hasOwnGroup(binding, group) ? Kind.PER_INSTANCE : Kind.SHARED;
+      listeners.get().adoptBinding(container, reads.as(name, kind), adapter::isRunning);
     }
+  }
+
+  /** Returns whether each instance has a group of its own, as it does without a {@code group}. */
+  private boolean hasOwnGroup(String binding, String group) {
+    List<String> sources =
+        List.of(
+            "${spring.cloud.stream.bindings." + binding + ".group}",
+            "${spring.cloud.stream.default.group}");
+    return !StringUtils.hasText(group) || new InstanceGroups(environment).isOwn(group, sources);
   }
 
   /**
    * Returns the binding's name, such as {@code orders-in-0}. A binding with a container for each of
    * several destinations is a queue for each, such as {@code orders-in-0:returns}.
    */
-  private String name(MessageProducer endpoint, String destination) {
-    if (!(endpoint.getOutputChannel() instanceof NamedComponent channel)
-        || channel.getComponentName() == null) {
-      return destination;
-    }
-    String binding = channel.getComponentName();
+  private String queueName(String binding, String destination) {
     String all = properties.get().getBindingDestination(binding);
     return all.contains(",") && !destination.contains(",") ? binding + ":" + destination : binding;
   }

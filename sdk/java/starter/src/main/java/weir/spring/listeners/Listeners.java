@@ -46,10 +46,7 @@ public final class Listeners {
 
   /** Takes control of the container of a Spring Cloud Stream binding that has not started. */
   void adoptBinding(
-      MessageListenerContainer container,
-      QueueSpec spec,
-      BooleanSupplier bindingRuns,
-      boolean anonymous) {
+      MessageListenerContainer container, QueueSpec spec, BooleanSupplier bindingRuns) {
     tryTo(container, () -> register(container, spec, () -> true, bindingRuns));
   }
 

@@ -389,14 +389,14 @@ public final class ManagedListener implements Workload {
       if (handles.count() > 0) {
         return false;
       }
+      if (isOfBinding() && !bindingRuns.getAsBoolean()) {
+        clearStoppedByWeir();
+      }
       if (keepAlive != null && count == 0 && !desired.waiting() && registryRuns.getAsBoolean()) {
         isMarkedRunning = ContainerInternals.markRunning(container, true);
       }
       if (keepAlive != null || count == 0) {
         staticMembers.removeClosed();
-      }
-      if (isOfBinding() && !bindingRuns.getAsBoolean()) {
-        clearStoppedByWeir();
       }
       if (keepAlive == null || count == 0) {
         return true;

@@ -246,13 +246,15 @@ public final class ManagedStreams implements Workload {
     return streams == null ? 0 : streams.startedThreads().size();
   }
 
-  /** Keeps the JVM running while an open instance has no thread that does. */
+  /**
+   * Keeps the JVM running while the instance is open. It may have no threads, and those that the
+   * control loop adds are daemons like the loop itself.
+   */
   private synchronized void updateKeepAlive() {
     boolean isOpen =
         streams != null
             && (streams.state() == State.CREATED || streams.state().isRunningOrRebalancing());
-    boolean isNeeded =
-        isOpen && (loop == null || loop.isRunning()) && (count(desired) == 0 || threadCount() == 0);
+    boolean isNeeded = isOpen && (loop == null || loop.isRunning());
     if (isNeeded && keepAlive == null) {
       keepAlive = new KeepAlive();
     } else if (!isNeeded && keepAlive != null) {
