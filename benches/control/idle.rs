@@ -3,7 +3,6 @@
 use std::thread::sleep;
 use std::time::Duration;
 
-use serde_json::json;
 use weir_testkit::broker::Broker;
 use weir_testkit::weir::{Setup, Weir};
 
@@ -25,36 +24,21 @@ const SETTLING_TIME: Duration = Duration::from_secs(5);
 
 pub fn run(seconds: u32) {
     println!("Idle for {seconds} s on one broker");
-    let (empty, small, used) =
-        (Setup::new().start(), Setup::new().start(), start_used(Setup::new()));
+    let (empty, small) = (Setup::new().start(), Setup::new().start());
     let fleet = Service::start_all(&small, 3);
-    let cases =
-        [("nothing registered", &empty), ("three services", &small), ("every input used", &used)];
-    let rows = measure(&cases, seconds);
+    let rows = measure(&[("nothing registered", &empty), ("three services", &small)], seconds);
     for (column, (name, target)) in COLUMNS.into_iter().enumerate() {
         let Some(target) = target else { continue };
         let is_met = rows.iter().all(|row| row[column] <= target);
         println!("at most {target} {name}: {}", yes_or_no(is_met));
     }
-    drop((fleet, empty, small, used));
+    drop((fleet, empty, small));
 
     println!("\nIdle for {seconds} s on three brokers");
     let first = Broker::start("");
     let _others = [first.add(2), first.add(3)];
-    let setup = || Setup::new().own_cluster(&first.address);
-    let (empty, used) = (setup().start(), start_used(setup()));
-    measure(&[("nothing registered", &empty), ("every input used", &used)], seconds);
-}
-
-/// Starts a node whose inputs have all had a record, so that each of its tasks has Kafka clients.
-fn start_used(setup: Setup) -> Weir {
-    let weir = setup.start();
-    let inputs = ["results", "alarms", "urgent-alarms", "metrics", "dead-letters"];
-    for input in inputs {
-        setup.send(input, json!({}));
-    }
-    setup.tail("rejected").expect_many(inputs.len(), json!({}));
-    weir
+    let empty = Setup::new().own_cluster(&first.address).start();
+    measure(&[("nothing registered", &empty)], seconds);
 }
 
 /// Watches the nodes at the same time, so that they share one wait. Prints and returns their figures.

@@ -160,13 +160,21 @@ impl TaskThread {
     ) -> Result<Self> {
         let (is_revoked, signal) = (Arc::<AtomicBool>::default(), Arc::<Signal>::default());
         let (role, work, member) = (group.role, group.work.clone(), member.clone());
-        let group_metadata = Box::new(move || member.group_metadata());
-        let (flag, end) = (is_revoked.clone(), TaskEnd(is_revoked.clone(), at_end.clone()));
-        let task = Task::new(context.clone(), role, number, flag, signal.clone(), group_metadata);
+        let (context, flag, wake) = (context.clone(), is_revoked.clone(), signal.clone());
+        let end = TaskEnd(is_revoked.clone(), at_end.clone());
         let name = format!("{}-{number}", role.name());
         let handle = std::thread::Builder::new().name(name).spawn(move || {
             let _end = end;
-            run_task(task, &*work)
+            let group_metadata = Box::new(move || member.group_metadata());
+            // This takes the task's transactional id, which fences the previous owner.
+            let task = Task::claim(context, role, number, flag, wake, group_metadata)?;
+            let running = metrics::gauge!("weir_slots", "role" => role.name());
+            running.increment(1);
+            let outcome = work(&task);
+            drop(task);
+            super::allocator::release_freed_memory();
+            running.decrement(1);
+            outcome
         })?;
         Ok(Self { is_revoked, signal, handle })
     }
@@ -189,19 +197,6 @@ impl Drop for TaskEnd {
         self.0.store(true, Ordering::Relaxed);
         self.1.raise();
     }
-}
-
-fn run_task(task: Task, work: &Work) -> Result<()> {
-    if !task.role.may_stand_by() {
-        task.claim()?;
-    }
-    let running = metrics::gauge!("weir_slots", "role" => task.role.name());
-    running.increment(1);
-    let outcome = work(&task);
-    drop(task);
-    super::allocator::release_freed_memory();
-    running.decrement(1);
-    outcome
 }
 
 /// The partitions that the group has assigned to this node, each with its task once that runs.

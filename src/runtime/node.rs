@@ -39,25 +39,25 @@ pub async fn run(context: Arc<Context>) -> Result<()> {
         context.spawn("ticker", ticker::run)?,
         context.spawn("settings", settings::follow)?,
         join(&context, Role::ControlIngest, 1, move |task| {
-            ingest::run(task, || Ok(ControlIngest::new(task, shards)))
+            ingest::run(task, ControlIngest::new(task, shards))
         })?,
         join(&context, Role::HeartbeatIngest, 1, move |task| {
-            ingest::run(task, || HeartbeatIngest::new(task, shards))
+            ingest::run(task, HeartbeatIngest::new(task, shards)?)
         })?,
         join(&context, Role::ResultIngest, 1, move |task| {
-            ingest::run(task, || Ok(ResultIngest::new(task, shards)))
+            ingest::run(task, ResultIngest::new(task, shards))
         })?,
         join(&context, Role::AlarmIngest, 1, move |task| {
-            ingest::run(task, || AlarmIngest::<false>::new(task, delivery))
+            ingest::run(task, AlarmIngest::<false>::new(task, delivery)?)
         })?,
         join(&context, Role::UrgentAlarmIngest, 1, move |task| {
-            ingest::run(task, || AlarmIngest::<true>::new(task, delivery))
+            ingest::run(task, AlarmIngest::<true>::new(task, delivery)?)
         })?,
         join(&context, Role::MetricsIngest, control, move |task| {
-            ingest::run(task, || MetricsIngest::new(task, control))
+            ingest::run(task, MetricsIngest::new(task, control)?)
         })?,
         join(&context, Role::LetterIngest, 1, move |task| {
-            ingest::run(task, || LetterIngest::new(task, delivery))
+            ingest::run(task, LetterIngest::new(task, delivery)?)
         })?,
         // To adopt another framework's dead-letter topic is to read its records as dead letters.
         context.spawn("adoption-group", move |context| ingest::adopt_topics(context, delivery))?,

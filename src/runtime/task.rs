@@ -84,19 +84,6 @@ impl Role {
         }
     }
 
-    /// Returns whether the role's tasks do without Kafka clients while their input has never been
-    /// used. They then take their transactional ids only when they need them.
-    pub fn may_stand_by(self) -> bool {
-        matches!(
-            self,
-            Self::ResultIngest
-                | Self::AlarmIngest
-                | Self::UrgentAlarmIngest
-                | Self::MetricsIngest
-                | Self::LetterIngest
-        )
-    }
-
     /// Returns the id of the role's consumer group, such as `weir.shards`.
     pub fn group_id(self, prefix: &str) -> String {
         format!("{prefix}.{}", self.name())
@@ -116,54 +103,43 @@ pub struct Task {
     pub context: Arc<Context>,
     /// Numbers the tasks of one role from zero. A shard's task has the number of its partition.
     pub number: i32,
-    pub role: Role,
+    role: Role,
     /// Wakes the task's thread. It is raised when the task is revoked.
     pub signal: Arc<Signal>,
     is_revoked: Arc<AtomicBool>,
     group_metadata: GroupMetadataSource,
-    producer: OnceLock<TransactionalProducer>,
+    producer: TransactionalProducer,
     /// The previous owner's checkpoint. It is read when it is first needed.
     checkpoint: OnceLock<Option<Checkpoint>>,
     bookmarks: Mutex<OwnBookmarks>,
 }
 
 impl Task {
-    /// Makes a task that can commit nothing until it is [claimed](Self::claim).
-    pub fn new(
+    /// Takes the task's transactional id, which fences the previous owner.
+    pub fn claim(
         context: Arc<Context>,
         role: Role,
         number: i32,
         is_revoked: Arc<AtomicBool>,
         signal: Arc<Signal>,
         group_metadata: GroupMetadataSource,
-    ) -> Self {
-        Self {
+    ) -> Result<Self> {
+        let kafka = &context.kafka;
+        let id = format!("{}.{}", kafka.prefix, role.task_name(number));
+        let producer = TransactionalProducer::claim(&kafka.cluster, &kafka.prefix, &id)
+            .map_err(|error| anyhow!("cannot take the transactional id {id}: {error}"))?;
+        let (checkpoint, bookmarks) = (OnceLock::new(), Mutex::default());
+        Ok(Self {
             context,
             number,
             role,
             signal,
             is_revoked,
             group_metadata,
-            producer: OnceLock::new(),
-            checkpoint: OnceLock::new(),
-            bookmarks: Mutex::default(),
-        }
-    }
-
-    /// Takes the task's transactional id, which fences the previous owner. A second call does
-    /// nothing.
-    pub fn claim(&self) -> Result<()> {
-        if self.producer.get().is_some() {
-            return Ok(());
-        }
-        let kafka = &self.context.kafka;
-        let id = format!("{}.{}", kafka.prefix, self.role.task_name(self.number));
-        let producer = TransactionalProducer::claim(&kafka.cluster, &kafka.prefix, &id)
-            .map_err(|error| anyhow!("cannot take the transactional id {id}: {error}"))?;
-        self.producer.get_or_init(|| producer);
-        // The previous owner may have replaced the bookmarks that were read before it was fenced.
-        *self.bookmarks() = OwnBookmarks::default();
-        Ok(())
+            producer,
+            checkpoint,
+            bookmarks,
+        })
     }
 
     /// Returns false once the task has to stop, because of a rebalance or a shutdown.
@@ -321,8 +297,7 @@ impl Task {
 
     fn write(&self, records: Vec<Record>, offsets: &TopicPartitionList) -> Result<()> {
         let group_metadata = || self.is_assigned().then(&self.group_metadata).flatten();
-        let producer = self.producer.get().ok_or_else(|| anyhow!("the task is not claimed"))?;
-        producer.commit(&records, offsets, group_metadata)?;
+        self.producer.commit(&records, offsets, group_metadata)?;
         self.bookmarks().note_written(records, Instant::now());
         Ok(())
     }

@@ -30,7 +30,6 @@ mod record;
 mod results;
 mod routed;
 mod run;
-mod standby;
 mod watermarks;
 
 pub use adoption::adopt_topics;

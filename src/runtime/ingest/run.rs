@@ -20,7 +20,6 @@ use super::kind::{Ingest, OpenBatch};
 use super::partition::InputPartition;
 use super::partitions::InputPartitions;
 use super::record::for_each_event;
-use super::standby::stand_by;
 use super::watermarks::Watermarks;
 use crate::codec::{Decoder, Frame, SchemaKey, is_avro};
 use crate::domain::machine::Position;
@@ -90,18 +89,10 @@ struct IngestLoop<'a, I> {
     watermarks_sent_at: Option<Instant>,
 }
 
-/// Runs the ingest that `new` makes, until the task is revoked or fails.
-pub fn run<I: Ingest>(task: &Task, new: impl Fn() -> Result<I>) -> Result<()> {
+/// Runs `ingest` until the task is revoked or fails.
+pub fn run<I: Ingest>(task: &Task, mut ingest: I) -> Result<()> {
     let context = &task.context;
     context.raise_at_ticks(&task.signal);
-    // This blocks for as long as nobody uses the input.
-    let listed_empty = stand_by(task, &new)?;
-    if !task.is_assigned() {
-        return Ok(());
-    }
-    // An ingest reads its stored state when it is made, so the previous owner is fenced first.
-    task.claim()?;
-    let mut ingest = new()?;
     let reader = &task.reader(I::READER_PROPERTIES)?.interrupted_by(&task.signal);
     ingest.prepare(reader)?;
     let mut state = IngestLoop {
@@ -127,11 +118,6 @@ pub fn run<I: Ingest>(task: &Task, new: impl Fn() -> Result<I>) -> Result<()> {
     };
     // The ticker lists the partitions, so there is nothing to read before its first tick.
     task.wait_until(|| context.input_offsets.borrow().is_some());
-    if let Some(listed) = listed_empty {
-        // A partition that was empty needs no search for a checkpoint.
-        let is_owned = |partition| state.ingest.owns_partition(partition);
-        state.partitions.update(task, reader, &listed, I::INPUTS, is_owned)?;
-    }
     let mut is_between_batches = true;
     while task.is_assigned() {
         if is_between_batches {
