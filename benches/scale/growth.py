@@ -22,6 +22,8 @@ from rig import TIMEOUT
 FACTOR = 10
 MAX_CORES = 1
 MAX_MB = 500
+# This is 0.16 MB a second for 100,000 instances.
+MAX_JOURNAL_BYTES_A_BEAT = 8
 # Weir counts as behind once its watermark, the time up to which it has read all input, is this old.
 MAX_BEHIND_MS = 3_000
 
@@ -138,6 +140,10 @@ def measure(instances: int, seconds: int) -> Cost:
         )
 
 
+def journal_bytes_a_beat(cost: Cost) -> float:
+    return cost.steady.journal_mb_a_second * 1e6 / cost.steady.beats_a_second
+
+
 def run(options: Namespace) -> None:
     sizes = options.instances // FACTOR, options.instances
     # The large fleet runs first, on the cold broker, so that warming up cannot flatter a ratio.
@@ -170,4 +176,8 @@ def run(options: Namespace) -> None:
     row("Services in Redis", "{:.1f} MB", lambda cost: cost.redis_mb)
     row("Heartbeats, a second", "{:.2f} MB", lambda cost: cost.steady.heartbeats_mb_a_second)
     row("Journal, a second", "{:.2f} MB", lambda cost: cost.steady.journal_mb_a_second)
+    compact = table.target(
+        f"{MAX_JOURNAL_BYTES_A_BEAT} bytes", journal_bytes_a_beat(large) <= MAX_JOURNAL_BYTES_A_BEAT
+    )
+    row("Journal, a beat", "{:.1f} bytes", journal_bytes_a_beat, compact)
     row("The sender's share of a core", "{:.0%}", lambda cost: cost.steady.sender_cores)

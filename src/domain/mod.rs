@@ -15,6 +15,7 @@ pub mod limits;
 pub mod machine;
 pub mod metrics;
 pub mod moves;
+pub mod pack;
 pub mod partition_clock;
 pub mod probe;
 pub mod rates;

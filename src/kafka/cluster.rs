@@ -88,6 +88,16 @@ impl Cluster {
         read_committed(to_config(merge::for_service(defaults, &self.properties)))
     }
 
+    /// Returns whether Weir may choose zstd: the user has named no codec, and the brokers take it.
+    #[cfg(feature = "server")]
+    pub fn allows_zstd(&self) -> bool {
+        !self.properties.contains_key("compression.type") && !self.is_event_hubs()
+    }
+
+    fn is_event_hubs(&self) -> bool {
+        self.brokers.to_ascii_lowercase().contains(EVENT_HUBS)
+    }
+
     fn defaults(&self, client_id: &str, own: &[(&str, &str)]) -> Properties {
         let common = [
             ("bootstrap.servers", self.brokers.as_str()),
@@ -101,7 +111,7 @@ impl Cluster {
         let all = common.iter().chain(own).map(|&(name, value)| (name.into(), value.into()));
         let mut defaults: Properties = all.collect();
         if let Some(codec) = defaults.get_mut("compression.type")
-            && self.brokers.to_ascii_lowercase().contains(EVENT_HUBS)
+            && self.is_event_hubs()
         {
             *codec = "gzip".into();
         }
@@ -163,6 +173,19 @@ mod tests {
         assert_eq!(config.get("compression.type"), Some("gzip"));
         assert_eq!(config.get("compression.codec"), None);
         assert_eq!(config.get("bootstrap.servers"), Some("kafka:9092"));
+    }
+
+    #[test]
+    #[cfg(feature = "server")]
+    fn zstd_is_not_for_event_hubs_or_a_user_who_names_a_codec() {
+        assert!(Cluster::default().allows_zstd());
+        for (key, value) in
+            [("compression.codec", "lz4"), ("bootstrap.servers", "a.servicebus.windows.net:9093")]
+        {
+            let mut cluster = Cluster::default();
+            cluster.set(key, value);
+            assert!(!cluster.allows_zstd(), "{key}");
+        }
     }
 
     #[test]

@@ -10,7 +10,7 @@ use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext};
 use rdkafka::{ClientContext, TopicPartitionList};
 
-use super::admin::leave_uncompressed;
+use super::admin::{leave_uncompressed, set_codec};
 use super::cluster::{Cluster, Logged};
 use super::helper_thread::HelperThread;
 use super::rounds::{BATCH_BYTES, Placement, rounds};
@@ -44,6 +44,7 @@ pub struct TransactionalProducer {
     producer: Arc<KafkaClient<BaseProducer<Logged>>>,
     prefix: String,
     helper: HelperThread,
+    allows_zstd: bool,
 }
 
 // `Logged` is the client context that passes librdkafka's log and errors to Weir's log.
@@ -85,8 +86,8 @@ impl TransactionalProducer {
         ];
         let producer: KafkaClient<BaseProducer<Logged>> =
             cluster.producer(id, &defaults).create_client(Logged)?;
-        let helper = HelperThread::default();
-        Ok(Self { producer: Arc::new(producer), prefix: prefix.to_owned(), helper })
+        let (helper, allows_zstd) = (HelperThread::default(), cluster.allows_zstd());
+        Ok(Self { producer: Arc::new(producer), prefix: prefix.to_owned(), helper, allows_zstd })
     }
 
     /// Commits all of the records and offsets, or none. After an error the outcome may be unknown,
@@ -170,12 +171,17 @@ impl TransactionalProducer {
         for Record { topic, service, partition, key, value, snapshot } in records {
             let is_new_for_clients =
                 topic.is_read_by_clients() && uncompressed.insert((topic, service));
+            // The journal's first partition keeps every heartbeat for a week. The other partitions
+            // have producers of their own, which stay with the faster lz4.
+            let wants_zstd = self.allows_zstd && (*topic, *partition) == (Topic::Journal, Some(0));
             let topic = match service {
                 Some(service) => Topic::service_control(&self.prefix, service),
                 None => topic.name(&self.prefix),
             };
             if is_new_for_clients {
                 leave_uncompressed(self.producer.client(), &topic);
+            } else if wants_zstd {
+                set_codec(self.producer.client(), &topic, c"zstd");
             }
             let headers = snapshot.map(|number| {
                 let value = number.to_string();

@@ -25,7 +25,7 @@ const CLIENT_IMPORTS: &[&str] = &["events", "kafka", "text_file"];
 /// The modules of `domain` that each hold one state machine.
 const MACHINES: &[&str] = &["fleet", "windows", "dead_letters", "alarms"];
 /// The modules of `domain` that may import the machines.
-const ABOVE_MACHINES: &[&str] = &["journal", "routing"];
+const ABOVE_MACHINES: &[&str] = &["journal", "pack", "routing"];
 
 /// The layers inside `domain`, lowest first.
 #[derive(PartialEq, PartialOrd)]

@@ -93,15 +93,20 @@ impl<'a> Outbox<'a> {
 
     fn close_journal_record(&mut self, (topic, shard): (Topic, i32)) {
         if let Some(entries) = self.entries.remove(&(topic, shard)) {
-            self.push(Record {
-                topic,
-                service: None,
-                snapshot: None,
-                partition: Some(shard),
-                key: None,
-                value: Some(entries.finish()),
-            });
+            self.push_journal_record(topic, shard, entries.finish());
         }
+    }
+
+    /// Adds a whole journal record. It comes before the shard's open one.
+    pub fn push_journal_record(&mut self, journal: Topic, shard: i32, value: Vec<u8>) {
+        self.push(Record {
+            topic: journal,
+            service: None,
+            snapshot: None,
+            partition: Some(shard),
+            key: None,
+            value: Some(value),
+        });
     }
 
     /// Rejects an event, with an excerpt of its `value` that leaves out credentials. `index` is its

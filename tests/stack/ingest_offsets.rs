@@ -117,9 +117,14 @@ fn json_is_read_past_a_record_that_waits_for_the_registry_and_each_event_once() 
     assert_eq!(offsets, [0, 2, 4, 6]);
 
     let mut journal = setup.tail("journal");
-    let entries = journal.all().iter().flat_map(|record| record["data"].as_array().unwrap());
-    let numbers = entries.filter_map(|it| it["event"]["keylessHeartbeat"]["gauges"]["n"].as_f64());
+    let numbers = numbers_in(journal.all()).into_iter();
     assert!(numbers.eq((0..17_000).map(f64::from)), "each heartbeat once, in order");
+}
+
+/// Returns the gauges of the heartbeats in these journal records, which have them in one column.
+fn numbers_in(records: &[Value]) -> Vec<f64> {
+    let columns = records.iter().filter_map(|record| record["data"]["numbers"].as_array());
+    columns.flatten().map(|number| number.as_f64().unwrap()).collect()
 }
 
 #[test]
@@ -137,11 +142,6 @@ fn a_heartbeat_overtakes_arrays_of_bad_ones_and_each_of_their_events_is_read_onc
 
     let mut weir = setup.start();
     let mut journal = setup.tail("journal");
-    let numbers_in = |records: &[Value]| {
-        let entries = records.iter().flat_map(|record| record["data"].as_array().unwrap());
-        let number = |entry: &Value| entry["event"]["keylessHeartbeat"]["gauges"]["n"].as_f64();
-        Vec::from_iter(entries.filter_map(number))
-    };
     wait_until("the single heartbeat", || numbers_in(journal.seen()).contains(&-1.0));
     weir.restart();
     wait_until("the arrays", || numbers_in(journal.seen()).len() > 4_000);

@@ -4,7 +4,7 @@
 //! `client.rs` defines [`Admin`] and how it sends requests. Each of `metadata.rs`, `groups.rs`,
 //! `commits.rs`, `topics.rs`, `listing.rs`, `topic_changes.rs` and `rights.rs` adds one family of
 //! requests. rdkafka has no safe wrapper for most of them, so they go through its C bindings.
-//! So does `uncompressed.rs`, which sets a producer's compression for one topic.
+//! So does `topic_codec.rs`, which sets a producer's compression for one topic.
 #![allow(unsafe_code)]
 
 mod client;
@@ -18,8 +18,8 @@ mod native;
 mod renewal;
 mod rights;
 mod topic_changes;
+mod topic_codec;
 mod topics;
-mod uncompressed;
 
 pub use client::{Admin, is_unanswered};
 pub use commits::Commit;
@@ -31,5 +31,5 @@ pub use native::{AdminResult, is_forbidden};
 pub use renewal::OffsetRenewal;
 pub use rights::{Operation, Rights};
 pub use topic_changes::{NewTopic, Refusal, TopicAdmin, TopicSettings};
+pub use topic_codec::{leave_uncompressed, set_codec};
 pub use topics::{Edge, Retention, TopicLayout, is_missing};
-pub use uncompressed::leave_uncompressed;

@@ -14,8 +14,9 @@ use super::prehistory::Prehistory;
 use super::replay::{Replay, configure_entry};
 use super::report::{BacktestOptions, BacktestReport};
 use crate::domain::journal::{Entry, Event};
-use crate::domain::machine::{Unreadable, decode};
+use crate::domain::machine::Unreadable;
 use crate::domain::metrics::ROLLING_WINDOWS;
+use crate::domain::pack::decode_entries;
 use crate::domain::probe::ProbeSubject;
 use crate::domain::settings::Settings;
 use crate::events::{Decision, Millis, ServiceName, Span};
@@ -79,7 +80,7 @@ impl Backtest {
         if now >= range.to || (is_prehistory && Prehistory::ignores(record)) {
             return Ok(());
         }
-        let entries: Vec<Entry> = match decode(record) {
+        let entries: Vec<Entry> = match decode_entries(record) {
             Err(Unreadable::Garbled(_)) => {
                 self.report.garbled_records += 1;
                 return Ok(());

@@ -47,7 +47,7 @@ impl Ingest for ControlIngest<'_> {
         outbox: &mut Outbox,
     ) -> Result<(), Invalid> {
         // `false` says to treat the record as one without a key.
-        journal_event(from, at, &payload.json()?, false, self.shards, outbox)
+        journal_event(from, at, &payload.json()?, self.shards, outbox)
     }
 
     fn time_left(&self, batch: OpenBatch) -> Duration {

@@ -12,10 +12,12 @@ use super::configuration::await_configuration;
 use super::flow::FlowControl;
 use super::kind::{Ingest, OpenBatch, SMALL_PREFETCH};
 use super::record::Payload;
-use super::routed::{MAX_BATCH_TIME, journal_event, watermark_entries};
+use super::routed::{MAX_BATCH_TIME, watermark_entries};
 use super::watermarks::Watermarks;
 use crate::domain::journal::{Entry, Event, FLEET};
 use crate::domain::machine::Position;
+use crate::domain::pack::Packer;
+use crate::domain::routing::route;
 use crate::events::{Heartbeat, Invalid, Millis, Registration, Topic, is_malformed};
 use crate::kafka::topics::Shards;
 use crate::runtime::outbox::Outbox;
@@ -26,6 +28,8 @@ use crate::runtime::task::Task;
 const MIN_INTERVAL: Duration = Duration::from_millis(100);
 /// After this long without a batch, flow control forgets how much the shard could take.
 const QUIET_TIME: Duration = Duration::from_secs(1);
+/// A *pack*, one journal record of many events, is closed once their input passes this size.
+const PACK_INPUT_BYTES: usize = 512 * 1024;
 
 pub struct HeartbeatIngest<'a> {
     task: &'a Task,
@@ -35,6 +39,9 @@ pub struct HeartbeatIngest<'a> {
     /// instance's next heartbeat on any partition.
     has_key: bool,
     last_batch_at: Instant,
+    packer: Packer,
+    /// The size of the input that is in `packer`.
+    packed_bytes: usize,
 }
 
 impl<'a> HeartbeatIngest<'a> {
@@ -45,7 +52,15 @@ impl<'a> HeartbeatIngest<'a> {
         task.settings()?;
         await_configuration(task)?;
         let flow = FlowControl::new(task);
-        Ok(Self { task, shards, flow, has_key: false, last_batch_at: Instant::now() })
+        let (last_batch_at, packer) = (Instant::now(), Packer::default());
+        Ok(Self { task, shards, flow, has_key: false, last_batch_at, packer, packed_bytes: 0 })
+    }
+
+    fn close_pack(&mut self, outbox: &mut Outbox) {
+        self.packed_bytes = 0;
+        if let Some(pack) = std::mem::take(&mut self.packer).finish() {
+            outbox.push_journal_record(Topic::Journal, FLEET, pack);
+        }
     }
 }
 
@@ -74,8 +89,15 @@ impl Ingest for HeartbeatIngest<'_> {
         if !outbox.needs_cause(from) && lacks_shape_of(from.0, &text) {
             return Err(Invalid::new(""));
         }
-        journal_event(from, at, &text, self.has_key, self.shards, outbox)?;
+        let shards = (self.shards.control, self.shards.delivery);
+        route(from.0, &text, self.has_key, shards, |_, _, event| {
+            self.packer.push(at, from, event)
+        })?;
         self.flow.add(text.len());
+        self.packed_bytes += text.len();
+        if self.packed_bytes > PACK_INPUT_BYTES {
+            self.close_pack(outbox);
+        }
         Ok(())
     }
 
@@ -89,6 +111,7 @@ impl Ingest for HeartbeatIngest<'_> {
     }
 
     fn end_batch(&mut self, outbox: &mut Outbox) -> Result<()> {
+        self.close_pack(outbox);
         // After a full batch the shard is asked to commit its offset, from which flow control
         // learns that it may send more.
         if self.flow.end_batch()? {

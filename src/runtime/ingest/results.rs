@@ -45,8 +45,7 @@ impl Ingest for ResultIngest<'_> {
         payload: Payload,
         outbox: &mut Outbox,
     ) -> Result<(), Invalid> {
-        // The flag says whether the record has a key, which matters only for heartbeats.
-        journal_event(from, at, &payload.json()?, false, self.shards, outbox)
+        journal_event(from, at, &payload.json()?, self.shards, outbox)
     }
 
     fn time_left(&self, batch: OpenBatch) -> Duration {

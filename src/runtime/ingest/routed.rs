@@ -14,17 +14,15 @@ use crate::runtime::outbox::Outbox;
 /// The longest that a batch is filled while records keep coming.
 pub const MAX_BATCH_TIME: Duration = Duration::from_millis(20);
 
-/// Parses an event, and adds it to the journal of each shard that must get it. `has_key` says
-/// whether the event's record has a key.
+/// Parses an event, and adds it to the journal of each shard that must get it.
 pub fn journal_event(
     from: Position,
     at: Millis,
     text: &str,
-    has_key: bool,
     Shards { control, delivery }: Shards,
     outbox: &mut Outbox,
 ) -> Result<(), Invalid> {
-    route(from.0, text, has_key, (control, delivery), |journal, shard, event| {
+    route(from.0, text, false, (control, delivery), |journal, shard, event| {
         outbox.journal(journal, shard, &Entry { at, from: Some(from), event })
     })
 }

@@ -19,6 +19,7 @@ use super::sidecar::{NextStep, Sidecar};
 use super::unreadable::reject_or_stop;
 use crate::domain::journal::{Entry, Event};
 use crate::domain::machine::{self, Position, StateChange};
+use crate::domain::pack::decode_entries;
 use crate::events::{Millis, Topic};
 use crate::runtime::batch::Batch;
 
@@ -205,7 +206,7 @@ impl<D: ShardDriver + ?Sized> Shard<D> {
             Content::Encoded(value) => {
                 let (value, from) =
                     (value.unwrap_or_default(), Position(topic, self.id.partition, offset));
-                machine::decode(value).or_else(|error| {
+                decode_entries(value).or_else(|error| {
                     reject_or_stop(
                         error,
                         &self.journal_name,
