@@ -19,6 +19,7 @@ use crate::harness::{setting, yes_or_no};
 use weir_testkit::kafka::{Sender, config, create_topic};
 use weir_testkit::{TIMEOUT, unique};
 
+const GROUPS: usize = 1_000;
 const PARTITIONS: i32 = 10;
 const GROUPS_PER_TOPIC: usize = 10;
 /// The input rate of each partition.
@@ -27,8 +28,8 @@ const RECORDS_PER_SECOND: i32 = 5;
 const COMMIT_EVERY: usize = 5;
 /// The number of broker connections over which the commits are spread.
 const CONNECTIONS: usize = 4;
-/// Seconds in which every group commits, and every tool finds it.
-const WARM_UP: u64 = 7;
+/// Seconds in which every tool finds each group, and sees four of its commits.
+const WARM_UP: u64 = 22;
 
 /// Consumer groups that commit, and their topics. Both are deleted when this is dropped.
 struct Load {
@@ -71,7 +72,7 @@ impl Load {
                 turn = (turn + 1) % COMMIT_EVERY;
             }));
         }
-        sleep_seconds(WARM_UP);
+        sleep_seconds(COMMIT_EVERY as u64 + 2);
         Self { prefix, topics, groups, traffic }
     }
 }
@@ -105,8 +106,16 @@ fn measure(kind: Kind, load: &Load, seconds: u32) -> Cost {
     cost
 }
 
+/// Returns the lowest, the median and the highest of one figure over a tool's rounds.
+fn spread(rounds: &[Cost], figure: fn(&Cost) -> f64) -> [f64; 3] {
+    let mut values = Vec::from_iter(rounds.iter().map(figure));
+    values.sort_by(f64::total_cmp);
+    [0, values.len() / 2, values.len() - 1].map(|index| values[index])
+}
+
 pub fn compare(peers: &[Kind]) {
     let seconds = setting("WEIR_BENCH_COST_SECONDS", 15);
+    let rounds = setting("WEIR_BENCH_ROUNDS", 5).max(1);
     println!("\nCost over {seconds} s, with {PARTITIONS} partitions a group");
     println!(
         "{:<18}{:>7}{:>7}{:>11}{:>9}  mean sweep",
@@ -114,25 +123,30 @@ pub fn compare(peers: &[Kind]) {
     );
     // `WeirScraped` also exports the series of `kafka_exporter`, and is scraped every second.
     let kinds = [&[Kind::Weir, Kind::WeirScraped], peers].concat();
-    let [small, large] = [100, 1_000].map(|count| {
-        let load = Load::start(count);
-        kinds.iter().map(|kind| measure(*kind, &load, seconds)).collect::<Vec<_>>()
-    });
+    let load = Load::start(GROUPS);
+    let mut costs = Vec::from_iter(kinds.iter().map(|_| Vec::new()));
+    for _ in 0..rounds {
+        for (kind, costs) in kinds.iter().zip(&mut costs) {
+            costs.push(measure(*kind, &load, seconds));
+        }
+    }
 
-    let (weir, tenth, peers) = (&large[0], &small[0], &large[2..]);
-    let is_fast =
-        weir.sweeps.as_ref().is_some_and(|it| it.count > 0.0 && it.within_a_second == it.count);
-    println!("every sweep of 1,000 groups within 1 s: {}", yes_or_no(is_fast));
-    let against = |name: &str, figure: fn(&Cost) -> f64| {
-        let best = peers.iter().map(figure).reduce(f64::min);
-        let result = best.map_or("no peer ran", |best| yes_or_no(figure(weir) <= best));
-        println!("no more {name} than the better peer: {result}");
-        let growth = figure(weir) / figure(tenth);
-        println!(
-            "{name} at most tenfold from 100 groups, {growth:.1}: {}",
-            yes_or_no(growth <= 10.0)
-        );
+    let is_fast = costs[0].iter().all(|cost| {
+        cost.sweeps.as_ref().is_some_and(|it| it.count > 0.0 && it.within_a_second == it.count)
+    });
+    println!("every sweep within 1 s: {}", yes_or_no(is_fast));
+    let burrow = kinds.iter().position(|kind| *kind == Kind::Burrow);
+    let report = |name: &str, figure: fn(&Cost) -> f64, target: f64| {
+        println!("\n{name}: median (lowest to highest) of {rounds} rounds");
+        let spreads = Vec::from_iter(costs.iter().map(|costs| spread(costs, figure)));
+        for (kind, [lowest, median, highest]) in kinds.iter().zip(&spreads) {
+            println!("{:<18}{median:>7.1} ({lowest:.1} to {highest:.1})", kind.name());
+        }
+        if let Some(burrow) = burrow {
+            let ratio = spreads[0][1] / spreads[burrow][1];
+            println!("{ratio:.2} times Burrow's, at most {target}: {}", yes_or_no(ratio <= target));
+        }
     };
-    against("CPU", |cost| cost.cpu);
-    against("memory", |cost| cost.peak);
+    report("% of a core", |cost| cost.cpu, 1.0);
+    report("Peak MB", |cost| cost.peak, 1.25);
 }

@@ -44,7 +44,12 @@ impl<'a> Signals<'a> {
         if !self.is_foreign_dependency(rule, signal) {
             let subject = self.subject(signal)?;
             let queue = signal.queue.as_ref().or(subject.queue);
-            return subject.on(queue).read(signal, is_firing, age);
+            let subject = subject.on(queue);
+            let is_hidden = is_firing
+                && signal.field == Field::LagStatus
+                && rule.outlasts_pause()
+                && subject.over_queues(|queue| Some(queue.hides_stall), bool::max) == Some(true);
+            return subject.read(signal, is_firing, age).filter(|_| !is_hidden);
         }
         // A dependency that the service does not use is never in its way.
         let well = match signal.field {

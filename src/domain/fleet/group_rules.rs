@@ -43,20 +43,29 @@ struct GroupState {
 
 /// Evaluates a rule for a group, with the values that it read.
 pub fn evaluate_for_group(rule: &Rule, figures: &LagFigures, is_firing: bool) -> Evaluation {
-    rule.when.explain(|signal, age| read(figures, signal, is_firing, age))
+    rule.when.explain(|signal, age| read(rule, figures, signal, is_firing, age))
 }
 
 /// Returns whether a rule's condition is true for a group, or `None` if it has no data.
 pub fn holds_for_group(rule: &Rule, figures: &LagFigures, is_firing: bool) -> Option<bool> {
-    rule.when.holds(|signal, age| read(figures, signal, is_firing, age))
+    rule.when.holds(|signal, age| read(rule, figures, signal, is_firing, age))
 }
 
 /// Returns the value of a signal, such as `lag`, for a group.
-fn read(figures: &LagFigures, signal: &Signal, is_firing: bool, age: Age) -> Option<Value> {
+fn read(
+    rule: &Rule,
+    figures: &LagFigures,
+    signal: &Signal,
+    is_firing: bool,
+    age: Age,
+) -> Option<Value> {
     let whole = Some(figures).filter(|figures| !figures.partial);
     Some(Value::Number(match signal.field {
         Field::Firing => return Some(Value::Bool(is_firing)),
         Field::Paused => return Some(Value::Bool(figures.is_stopped)),
+        Field::LagStatus if is_firing && figures.hides_stall && rule.outlasts_pause() => {
+            return None;
+        }
         // A partition that cannot be read does not hide the stall of another.
         Field::LagStatus => {
             let is_known = figures.lag.is_some() && figures.status != GroupStatus::Unknown;

@@ -41,6 +41,8 @@ pub struct CommitHistory {
     last_dated: Option<(i64, Millis)>,
     /// The time since which records have been ready with no commit.
     pub waiting_since: Option<Millis>,
+    /// When the committed offset last moved forward.
+    advanced_at: Option<Millis>,
     /// When the committed offset last moved backwards.
     pub rewound_at: Option<Millis>,
     /// Whether the group has committed or been caught up since the last reset.
@@ -52,6 +54,7 @@ impl CommitHistory {
     pub fn reset(&mut self) {
         self.slices.clear();
         self.waiting_since = None;
+        self.advanced_at = None;
         self.has_kept_up = false;
     }
 
@@ -84,6 +87,7 @@ impl CommitHistory {
                 self.rewound_at = Some(at);
             }
             Some((Some(before), Some(now), was)) if now > before => {
+                self.advanced_at = Some(at);
                 self.consumed += (now.min(backlog.end) - was.from).max(0) as u64;
             }
             _ => {}
@@ -109,6 +113,11 @@ impl CommitHistory {
     /// Returns how long records have been ready with no commit.
     pub fn waited(&self, at: Millis) -> Option<Millis> {
         self.waiting_since.map(|since| at - since)
+    }
+
+    /// Returns whether the committed offset moved forward within the last `window`.
+    pub fn is_active(&self, at: Millis, window: Millis) -> bool {
+        self.advanced_at.is_some_and(|then| at - then < window)
     }
 
     /// Returns whether the committed offset moved backwards within the last `window`.

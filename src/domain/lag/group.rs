@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use super::arrivals::Arrivals;
 use super::partition::{PartitionHistory, TopicContext};
 use super::pause::{Evidence, PauseRequest, PauseTracker};
+use super::rhythm::{Beat, Rhythm};
 use super::sample::{GroupSample, PartitionSample, TopicSample};
 use super::settings::LagSettings;
 use super::stops::Stops;
@@ -43,6 +44,17 @@ impl<T: Default> PerPartition<T> {
     }
 }
 
+impl PerPartition<PartitionHistory> {
+    /// Returns whether there are other members, and one member's share of the partitions may cover
+    /// all that have had a commit within the `window`.
+    fn may_fail_over(&self, members: Option<u32>, at: Millis, window: Millis) -> bool {
+        let active = self.partitions.values().filter(|it| it.commits.is_active(at, window));
+        members.is_none_or(|members| {
+            members > 1 && active.count() <= self.partitions.len().div_ceil(members as usize)
+        })
+    }
+}
+
 /// When records arrived, for each partition of every watched topic.
 pub type ArrivalsByTopic = BTreeMap<String, PerPartition<Arrivals>>;
 
@@ -59,17 +71,21 @@ pub struct GroupHistory {
     standalone: bool,
     /// Whether a commit moved while the group had no members.
     commits_without_members: bool,
+    rhythm: Rhythm,
 }
 
 impl GroupHistory {
     pub fn restored(stored: &StoredStatus) -> Self {
-        let mut history = Self::default();
+        let mut history = Self { rhythm: Rhythm::restored(stored.long_wait_at), ..Self::default() };
         for (name, topic) in &stored.topics {
             let pause = PauseTracker::restored(topic.pause);
             let restore = |(partition, problem): (&i32, &Problem)| {
                 (*partition, PartitionHistory::restored(*problem, pause.is_in_effect()))
             };
-            let partitions = topic.problems.iter().map(restore).collect();
+            let mut partitions: BTreeMap<_, _> = topic.problems.iter().map(restore).collect();
+            for (partition, wait) in &topic.paused_stalls {
+                partitions.entry(*partition).or_default().paused_stall = Some(*wait);
+            }
             let histories = PerPartition { id: topic.id, partitions, seen_at: stored.at };
             history.topics.insert(name.clone(), histories);
             history.pauses.insert(name.clone(), pause);
@@ -99,10 +115,15 @@ impl GroupHistory {
                 .filter_map(|(partition, history)| Some((*partition, history.problem?)))
                 .collect();
             let (id, stops) = (histories.id, self.stops.get(name).cloned().unwrap_or_default());
-            (pause.is_some() || !problems.is_empty() || !stops.is_empty())
-                .then(|| (name.clone(), StoredTopicStatus { id, pause, stops, problems }))
+            let paused_stalls: BTreeMap<_, _> = (histories.partitions.iter())
+                .filter_map(|(partition, history)| Some((*partition, history.paused_stall?)))
+                .collect();
+            let is_troubled = !(problems.is_empty() && paused_stalls.is_empty());
+            (pause.is_some() || is_troubled || !stops.is_empty()).then(|| {
+                (name.clone(), StoredTopicStatus { id, pause, stops, problems, paused_stalls })
+            })
         });
-        StoredStatus { at, topics: topics.collect() }
+        StoredStatus { at, topics: topics.collect(), long_wait_at: self.rhythm.stored() }
     }
 
     /// Applies a sample, and returns the group's summary and the measurements of its partitions.
@@ -146,6 +167,21 @@ impl GroupHistory {
         };
         let members_returned = self.was_empty && !empty;
         self.was_empty = empty;
+        let is_restrained = |topic: &TopicSample| {
+            request(&topic.topic) != PauseRequest::None || rate(&topic.topic).is_some()
+        };
+        let beat = Beat {
+            at,
+            fresh: settings.fresh_ms(),
+            members: sample.members,
+            rebalancing: sample.rebalancing,
+            is_restrained: sample.topics.iter().any(is_restrained),
+            commit_after: (self.histories(sample))
+                .filter(|(partition, history)| history.has_advanced(partition))
+                .map(|(_, history)| history.commits.waiting_since.unwrap_or(at))
+                .min(),
+        };
+        self.rhythm.observe(&beat);
 
         let mut summary = GroupSummary::of(sample);
         let count: usize = sample.topics.iter().map(|topic| topic.partitions.len()).sum();
@@ -190,6 +226,8 @@ impl GroupHistory {
                 consumers,
                 members_returned,
                 throttle_delay,
+                rhythm: self.rhythm,
+                may_fail_over: histories.may_fail_over(sample.members, at, settings.window_ms()),
             };
             for partition in &topic.partitions {
                 let history = histories.partitions.entry(partition.partition).or_default();
@@ -210,12 +248,18 @@ impl GroupHistory {
     }
 
     fn has_new_commit(&self, sample: &GroupSample) -> bool {
-        sample.topics.iter().any(|topic| {
-            let Some(histories) = self.topics.get(&topic.topic) else { return false };
-            topic.partitions.iter().any(|partition| {
-                let history = histories.partitions.get(&partition.partition);
-                history.is_some_and(|history| history.commits.is_passed_by(partition.committed))
-            })
+        self.histories(sample).any(|(it, history)| history.commits.is_passed_by(it.committed))
+    }
+
+    /// Returns each partition of the sample that has a history, with that history.
+    fn histories<'a>(
+        &'a self,
+        sample: &'a GroupSample,
+    ) -> impl Iterator<Item = (&'a PartitionSample, &'a PartitionHistory)> {
+        sample.topics.iter().flat_map(move |topic| {
+            let histories = self.topics.get(&topic.topic);
+            (topic.partitions.iter())
+                .filter_map(move |it| Some((it, histories?.partitions.get(&it.partition)?)))
         })
     }
 }

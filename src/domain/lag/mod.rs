@@ -13,6 +13,7 @@ mod group;
 mod owners;
 mod partition;
 mod pause;
+mod rhythm;
 mod sample;
 mod settings;
 mod stops;

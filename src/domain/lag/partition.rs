@@ -12,6 +12,7 @@
 
 use super::arrivals::Arrivals;
 use super::commits::CommitHistory;
+use super::rhythm::Rhythm;
 use super::sample::{Backlog, PartitionSample, TopicSample};
 use super::settings::LagSettings;
 use super::stored::{Problem, Wait};
@@ -25,6 +26,8 @@ pub struct PartitionHistory {
     pub commits: CommitHistory,
     /// The trouble that was found when the partition was last read.
     pub problem: Option<Problem>,
+    /// The stall that a pause has interrupted, until the commit moves or nothing waits.
+    pub paused_stall: Option<Wait>,
     /// The trouble from before the last gap in the samples, and when that gap ended.
     before_gap: Option<(Problem, Millis)>,
     /// While there is no commit, the end offset when the group was first seen with members.
@@ -51,6 +54,11 @@ pub struct TopicContext<'a> {
     pub members_returned: bool,
     /// How long a throttle, if there is one, may keep a partition from being served.
     pub throttle_delay: Option<Millis>,
+    /// How regularly the group commits.
+    pub rhythm: Rhythm,
+    /// Whether the topic's recent commits may all have come from one of several members. If that
+    /// one crashes, the group falls silent until another takes over.
+    pub may_fail_over: bool,
 }
 
 impl PartitionHistory {
@@ -158,8 +166,14 @@ impl TopicContext<'_> {
             }
             None => history.throttled_at.is_some_and(|then| at - then < window),
         };
+        if let (true, Some(Problem::Stalled(wait))) = (self.paused, history.problem) {
+            history.paused_stall = Some(wait);
+        }
+        history.paused_stall.take_if(|it| it.committed != sample.committed || backlog.lag() == 0);
+        let commits = &history.commits;
         let finding = judge(&Facts {
             window,
+            stall_after: self.stall_after(sample, history),
             paused: self.paused,
             at_risk: backlog.lost > 0
                 || before_gap == Some(Finding::PauseAtRisk)
@@ -176,6 +190,23 @@ impl TopicContext<'_> {
         history.problem = history.problem_of(finding, sample.committed);
         measured.status = finding.status();
         (finding, measured)
+    }
+
+    /// Returns how long records may wait before they are stalled. Unless the user has set the window,
+    /// that depends on the group's rhythm.
+    fn stall_after(&self, sample: &PartitionSample, history: &PartitionHistory) -> Millis {
+        let (at, window) = (self.at, self.settings.window_ms());
+        let since = history.commits.waiting_since.filter(|_| self.settings.window.is_none());
+        let Some(since) = since else { return window };
+        // Only a commit ends a stall, even if the rhythm by which it was found is forgotten.
+        let is_stalled = matches!(history.problem, Some(Problem::Stalled(it)) if it.since == since);
+        // Until the oldest record has been read, it may be a transaction marker or in a backoff.
+        let has_broken_off = sample.next.is_some()
+            && self.consumers == Consumers::Members
+            && !self.may_fail_over
+            && history.commits.is_active(at, window)
+            && self.rhythm.has_broken_off(since, at);
+        if is_stalled || has_broken_off { 0 } else { window + self.rhythm.grace(at, window) }
     }
 
     /// Returns the part of the backlog that the group certainly has to consume. A member with no

@@ -9,6 +9,9 @@ use super::owners::{GroupOwner, GroupTenant};
 use crate::events::limits::{GROUP_BYTES, NAME_BYTES, at_most};
 use crate::events::{GroupName, Invalid, Millis, Span};
 
+/// The default window, which is longer than the 30 s between the commits of Kafka Streams.
+const DEFAULT_WINDOW: Millis = 45_000;
+
 /// How lag is measured and judged.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(utoipa::ToSchema))]
@@ -24,8 +27,10 @@ pub struct LagSettings {
     pub groups: Option<Vec<String>>,
     /// The time over which statuses and rates are taken. Keep it longer than the time between your
     /// consumers' commits. From 100ms to 24h; at least three intervals are used. The groups of
-    /// Kafka Connect get twice as long.
-    pub window: Span,
+    /// Kafka Connect get twice as long. Without this key the window is 45s, and a group that commits
+    /// each second is `stalled` after about 8s.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub window: Option<Span>,
     /// The most groups to watch, up to 20,000. The groups of live services come first, and
     /// abandoned ones last. Weir raises an alert when it leaves some out.
     pub max_groups: usize,
@@ -46,8 +51,7 @@ impl Default for LagSettings {
         Self {
             interval: Span::from_secs(1),
             groups: None,
-            // Longer than the 30 s between the commits of a Kafka Streams application.
-            window: Span::from_secs(45),
+            window: None,
             max_groups: 2_000,
             max_reads: 200,
             retention_margin: Span::from_secs(3_600),
@@ -62,7 +66,7 @@ impl LagSettings {
         let check = |key: &str, is_valid: bool, expected: &str| {
             is_valid.then_some(()).ok_or_else(|| Invalid::new(format!("lag.{key}: {expected}")))
         };
-        let (interval, window) = (self.interval.millis(), self.window.millis());
+        let (interval, window) = (self.interval.millis(), self.given_window());
         check("interval", (50..=600_000).contains(&interval), "choose from 50ms to 10m")?;
         check("window", (100..=86_400_000).contains(&window), "choose from 100ms to 24h")?;
         check("max_groups", (1..=20_000).contains(&self.max_groups), "choose from 1 to 20000")?;
@@ -86,15 +90,19 @@ impl LagSettings {
         self.groups.as_deref().unwrap_or_default()
     }
 
+    fn given_window(&self) -> Millis {
+        self.window.map_or(DEFAULT_WINDOW, |window| window.millis())
+    }
+
     /// Returns the effective window, which covers at least three sweeps.
     pub fn window_ms(&self) -> Millis {
-        self.window.millis().max(3 * self.interval.millis())
+        self.given_window().max(3 * self.interval.millis())
     }
 
     /// Returns the settings by which a Kafka Connect connector's group is judged. Its tasks commit
     /// every 60 s by default, which the default window would take for a stall.
     pub(super) fn for_connectors(&self) -> Self {
-        Self { window: Span::from_millis(2 * self.window_ms()), ..self.clone() }
+        Self { window: Some(Span::from_millis(2 * self.window_ms())), ..self.clone() }
     }
 
     /// Returns the longest time until a group gets its first lag status, such as `stalled`,

@@ -15,13 +15,16 @@ use super::verdict::Finding;
 use crate::events::Millis;
 
 /// A group's problems and pauses. They change only when trouble or a pause begins, changes or ends,
-/// and while a pause's backlog shrinks, so a healthy group causes no write.
+/// and while a pause's backlog shrinks. A healthy group causes at most one write an hour.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct StoredStatus {
     /// When the offsets behind this status were read.
     pub(super) at: Millis,
     pub(super) topics: BTreeMap<String, StoredTopicStatus>,
+    /// The hour in which a group that otherwise commits each second last took long over a batch.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) long_wait_at: Option<Millis>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -35,6 +38,9 @@ pub struct StoredTopicStatus {
     pub stops: Stops,
     /// The problem of each partition that has one.
     pub problems: BTreeMap<i32, Problem>,
+    /// The partitions that were stalled when a pause began, and have had no commit since.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub paused_stalls: BTreeMap<i32, Wait>,
 }
 
 /// A finding of trouble on one partition, with the facts needed to check later that it persists.
@@ -90,7 +96,12 @@ impl Problem {
 
 impl StoredStatus {
     pub(super) fn is_empty(&self) -> bool {
-        self.topics.is_empty()
+        self.topics.is_empty() && self.long_wait_at.is_none()
+    }
+
+    /// Returns whether the two differ in more than their time.
+    pub(super) fn differs_from(&self, other: &Self) -> bool {
+        self.topics != other.topics || self.long_wait_at != other.long_wait_at
     }
 
     /// Returns the entries for `topics`, or all entries if `topics` is empty.

@@ -63,6 +63,8 @@ pub struct LagFigures {
     pub members: Option<u32>,
     /// Whether Weir wants any of the topics paused or at 0 consumers.
     pub is_stopped: bool,
+    /// Whether a pause has replaced the status `stalled`, and nothing shows that the stall is over.
+    pub hides_stall: bool,
 }
 
 impl LagFigures {
@@ -193,6 +195,8 @@ impl GroupSummary {
             partitions: queue.partitions,
             members: queue.members,
             is_stopped: self.stored.for_topics(topics).any(|(_, topic)| topic.pause.is_some()),
+            hides_stall: queue.status != GroupStatus::Stalled
+                && self.stored.for_topics(topics).any(|(_, topic)| !topic.paused_stalls.is_empty()),
         }
     }
 

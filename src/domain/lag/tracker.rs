@@ -188,7 +188,7 @@ impl Lag {
             let (mut summary, partitions) =
                 history.observe(settings, at, &sample, &request, &rate, &mut self.arrivals);
             (summary.stored, summary.group_type) = (history.stored_status(at), sample.group_type);
-            if summary.stored.topics != previous.topics {
+            if summary.stored.differs_from(&previous) {
                 changes.stored.push(name.clone());
             }
             let mut measured = summary.group(name.clone(), at, partitions);

@@ -26,6 +26,8 @@ pub enum Consumers {
 pub struct Facts {
     /// The effective `lag.window`. Records that wait this long with no commit are overdue.
     pub window: Millis,
+    /// How long the records of a group with members may wait before they are stalled.
+    pub stall_after: Millis,
     pub paused: bool,
     /// Records were deleted unread, or soon will be.
     pub at_risk: bool,
@@ -84,7 +86,9 @@ pub fn judge(facts: &Facts) -> Finding {
         Consumers::Unseen => Finding::NoConsumer,
         Consumers::Standalone if overdue => Finding::NoConsumer,
         Consumers::Elsewhere if overdue => Finding::Unassigned,
-        Consumers::Members | Consumers::Hidden if overdue && !facts.is_throttled => {
+        Consumers::Members | Consumers::Hidden
+            if waited >= facts.stall_after && !facts.is_throttled =>
+        {
             Finding::Stalled { waited }
         }
         _ if facts.growing => Finding::Growing,

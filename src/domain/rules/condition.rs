@@ -76,6 +76,11 @@ impl Condition {
         &self.source
     }
 
+    /// Returns whether the condition has `word` as a string, such as the name of a status.
+    pub fn has_text(&self, word: &str) -> bool {
+        self.expression.has_text(word)
+    }
+
     pub fn signals(&self) -> impl Iterator<Item = &Signal> {
         self.signals.values()
     }

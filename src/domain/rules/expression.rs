@@ -59,6 +59,15 @@ impl From<Value> for Operand<'_> {
 }
 
 impl Expression {
+    /// Returns whether `word` is one of the expression's strings.
+    pub fn has_text(&self, word: &str) -> bool {
+        match self {
+            Self::Text(text) => text == word,
+            Self::Call(_, operands) => operands.iter().any(|operand| operand.has_text(word)),
+            Self::Constant(_) | Self::Signal(_) => false,
+        }
+    }
+
     /// Converts a checked tree, in which each number is a double and each variable is a key of
     /// `signals`. Returns `None` for any other tree.
     pub fn new(node: &IdedExpr, signals: &BTreeMap<String, Signal>) -> Option<Self> {

@@ -130,6 +130,12 @@ impl Rule {
         })
     }
 
+    /// Returns whether the rule, once it fires, has no data for `lagStatus` while a pause hides a
+    /// stall. That keeps an alert open, since a pause is no evidence that the stall has ended.
+    pub fn outlasts_pause(&self) -> bool {
+        self.action == RuleAction::Alert && !self.when.has_text("paused")
+    }
+
     /// Returns whether the rule watches this consumer group.
     pub fn selects_group(&self, group: &str) -> bool {
         self.group.as_ref().is_some_and(|it| it.matches(group)) && !self.except.matches(group)

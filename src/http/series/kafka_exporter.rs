@@ -58,7 +58,10 @@ fn consumer_group(labels: &Labels, group: &GroupLag) {
 
 fn topics(all: &Labels, groups: &[&GroupLag]) {
     let mut topics = BTreeMap::<&str, BTreeMap<i32, &PartitionLag>>::new();
-    for one in groups.iter().flat_map(|group| &group.partitions) {
+    // The groups of a topic may have been read at different times, and the latest reading counts.
+    let mut groups = groups.to_vec();
+    groups.sort_by_key(|group| group.at);
+    for one in groups.into_iter().flat_map(|group| &group.partitions) {
         let latest = topics.entry(&one.topic).or_default().entry(one.partition).or_insert(one);
         if one.end.is_some() {
             *latest = one;

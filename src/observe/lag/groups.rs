@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use tracing::{info, warn};
 
 use super::group_types::{Absence, ShareAndStreamsGroups};
+use super::pace::{Moment, Pace};
 use super::patterns::matcher;
 use super::schedule::{FORBIDDEN_SWEEPS, SLOW_REFRESH_SWEEPS};
 use super::shares::{by_priority, groups_report};
@@ -20,6 +21,10 @@ use crate::kafka::admin::{
 
 /// The most known groups whose members are read again in one sweep. Each costs two requests.
 const MAX_DESCRIBED_PER_SWEEP: usize = 100;
+/// The most of those that commit on time, which shows that their members are at work.
+const MAX_ON_TIME_DESCRIBED: usize = 20;
+/// Up to this many groups are cheap enough to read in every sweep, whenever they commit.
+const MAX_GROUPS_WITHOUT_REST: usize = 100;
 /// The number of sweeps for which a listed group that Weir may not describe is left alone. There
 /// may be thousands, and the broker logs each refusal.
 const SKIPPED_SWEEPS: u64 = 600;
@@ -31,6 +36,10 @@ pub struct WatchedGroup {
     /// Whether the group was caught up and no record has arrived since. Only a reset can move its
     /// commits then.
     pub idle: bool,
+    /// When the group's commits move.
+    pub pace: Pace,
+    /// Whether this sweep leaves the group out, because its next commit is not due yet.
+    pub is_resting: bool,
     /// Whether the group's coordinator has left a request unanswered. No sweep asks about the group
     /// until a background check in `hanging.rs` has got an answer.
     pub is_hanging: bool,
@@ -53,6 +62,8 @@ impl WatchedGroup {
             membership: None,
             commits: Ok(Commits::new()),
             idle: false,
+            pace: Pace::default(),
+            is_resting: false,
             is_hanging: false,
             group_type: None,
             dropped: BTreeSet::new(),
@@ -73,6 +84,12 @@ impl WatchedGroup {
         // list of share and Streams groups lacks it, and it has no commits.
         let is_known = self.absence.is_none_or(|absence| absence.is_certain(self.has_commits()));
         self.membership.as_ref().filter(|_| is_known).map(|group| group.members)
+    }
+
+    /// Returns whether the last description has consumers that could make the group's commits.
+    fn is_settled(&self) -> bool {
+        let group = self.membership.as_ref();
+        group.is_some_and(|group| !group.rebalancing && (group.members > 0 || group.standalone))
     }
 
     fn has_commits(&self) -> bool {
@@ -201,16 +218,41 @@ impl WatchedGroups {
         listing.as_ref().map(|_| self.due = sweep + wait).map_err(Clone::clone)
     }
 
-    /// Reads the members of all new groups, and of the groups whose members were read longest ago.
+    /// Marks the groups that this sweep leaves out. A registered group is never among them, since
+    /// commands, throttles and autoscalers go by its commits.
+    pub fn mark_resting(&mut self, targets: &LagTargets, now: Moment) {
+        let are_many = self.groups.len() > MAX_GROUPS_WITHOUT_REST;
+        for (name, entry) in &mut self.groups {
+            entry.is_resting = are_many
+                && entry.pace.may_rest(now)
+                && entry.commits.is_ok()
+                && !targets.queues.contains_key(name);
+        }
+    }
+
+    /// Reads the members of all new groups, then of those that have just fallen silent, and then of
+    /// those whose members were read longest ago.
     /// Members with the client id `ignored` are Weir's own.
-    pub fn describe(&mut self, admin: &Admin, targets: &LagTargets, ignored: &str, sweep: u64) {
+    pub fn describe(&mut self, admin: &Admin, targets: &LagTargets, ignored: &str, now: Moment) {
+        let (sweep, are_many) = (now.sweep, self.groups.len() > MAX_GROUPS_WITHOUT_REST);
         let mut due: Vec<_> = (self.groups.iter_mut())
-            .filter(|(_, entry)| !entry.is_hanging)
+            .filter(|(_, entry)| !entry.is_hanging && !entry.is_resting)
             .filter(|(_, entry)| {
                 !entry.idle || entry.described_in.is_none_or(|at| sweep >= at + SLOW_REFRESH_SWEEPS)
             })
             .collect();
-        due.sort_by_key(|(_, entry)| entry.described_in);
+        due.sort_by_key(|(_, entry)| {
+            entry.described_in.map(|at| (!entry.pace.is_late(now.at), at))
+        });
+        let mut on_time = 0;
+        due.retain(|(name, entry)| {
+            let is_on_time = are_many
+                && entry.pace.is_on_time(sweep)
+                && entry.is_settled()
+                && !targets.queues.contains_key(*name);
+            on_time += usize::from(is_on_time);
+            !is_on_time || on_time <= MAX_ON_TIME_DESCRIBED
+        });
         let new = due.partition_point(|(_, entry)| entry.described_in.is_none());
         due.truncate(new + MAX_DESCRIBED_PER_SWEEP);
         let asked: Vec<_> =
@@ -261,13 +303,15 @@ impl WatchedGroups {
 
     /// Reads the commits of all active groups, and of the idle ones in turn. Fails if none could be
     /// read.
-    pub fn read_commits(&mut self, admin: &Admin, sweep: u64) -> AdminResult<()> {
-        let (asked, entries): (Vec<_>, Vec<_>) = (self.groups.iter_mut().zip(sweep..))
-            .filter(|((_, entry), _)| !entry.is_hanging)
+    pub fn read_commits(&mut self, admin: &Admin, now: Moment) -> AdminResult<()> {
+        let (asked, entries): (Vec<_>, Vec<_>) = (self.groups.iter_mut().zip(now.sweep..))
+            .filter(|((_, entry), _)| !entry.is_hanging && !entry.is_resting)
             .filter(|((_, entry), turn)| !entry.idle || turn % SLOW_REFRESH_SWEEPS == 0)
             .map(|((name, entry), _)| ((name.as_str(), entry.coordinator()), entry))
             .unzip();
         for (entry, commits) in entries.into_iter().zip(admin.commits(&asked)) {
+            let has_moved = entry.has_commits() && commits.is_ok() && commits != entry.commits;
+            entry.pace.note(now, has_moved);
             entry.note_timeout(&commits);
             entry.commits = commits;
             entry.note_dropped_topics();

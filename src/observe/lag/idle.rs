@@ -50,7 +50,12 @@ impl IdleGroups {
     /// Marks as idle the groups whose topics still have the same end offsets. The poller reads the
     /// commits and members of those less often.
     pub fn mark(&self, admin: &Admin, watched: &mut WatchedGroups) {
+        // The sweep leaves out a resting group anyway, since its next commit is not due.
+        let awake = watched.groups.iter().filter(|(_, entry)| !entry.is_resting);
+        let wanted: BTreeSet<_> =
+            awake.filter_map(|(name, _)| self.groups.get(name)).flatten().collect();
         let (partition_ids, before): (Vec<_>, Vec<_>) = (self.ends.iter())
+            .filter(|(topic, _)| wanted.contains(topic))
             .flat_map(|(topic, ends)| ends.iter().map(|(at, end)| ((topic.as_str(), *at), *end)))
             .unzip();
         let now = admin.offsets(Edge::End, &partition_ids).into_iter().map(Result::ok);
@@ -59,7 +64,7 @@ impl IdleGroups {
             .map(|(((topic, _), _), _)| *topic)
             .collect();
         for (name, entry) in &mut watched.groups {
-            let topics = self.groups.get(name);
+            let topics = self.groups.get(name).filter(|_| !entry.is_resting);
             entry.idle =
                 topics.is_some_and(|topics| topics.iter().all(|topic| !moved.contains(&**topic)));
         }

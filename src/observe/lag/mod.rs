@@ -8,6 +8,7 @@ mod hanging;
 mod idle;
 mod keepalive;
 mod oldest_records;
+mod pace;
 mod patterns;
 mod run;
 mod schedule;

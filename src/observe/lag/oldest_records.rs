@@ -10,9 +10,10 @@ use std::time::{Duration, Instant};
 
 use tracing::{debug, warn};
 
-use crate::domain::lag::{GroupSample, LagSettings, LagTargets, PartitionSample};
+use super::schedule::SLOW_REFRESH_SWEEPS;
+use crate::domain::lag::{GroupSample, LagTargets, PartitionSample};
 use crate::domain::limits::in_turns;
-use crate::events::Millis;
+use crate::events::{GroupName, Millis};
 use crate::kafka::Cluster;
 use crate::kafka::admin::{AdminResult, FirstRecord, FirstRecordReader};
 
@@ -92,15 +93,23 @@ impl<'a> OldestRecords<'a> {
         Self { cluster, client_id, cancelled, reader: None, logs, sweep: 0, warned: false }
     }
 
-    /// Adds what is known of the oldest waiting record to each partition.
-    pub fn annotate(&mut self, targets: &LagTargets, at: Millis, groups: &mut [GroupSample]) {
+    /// Adds what is known of the oldest waiting record to each partition. `is_late` says whether a
+    /// group that committed in quick succession has fallen silent.
+    pub fn annotate(
+        &mut self,
+        targets: &LagTargets,
+        at: Millis,
+        groups: &mut [GroupSample],
+        is_late: &dyn Fn(&GroupName) -> bool,
+    ) {
         self.sweep += 1;
         let (settings, mut requests) = (&targets.settings, BTreeMap::new());
         for group in groups.iter() {
             let tenant = targets.tenant_of(&group.group);
+            let read_after = if is_late(&group.group) { 0 } else { settings.window_ms() / 2 };
             for topic in &group.topics {
                 for sample in &topic.partitions {
-                    let request = self.track(settings, at, &topic.topic, topic.id, sample);
+                    let request = self.track(read_after, at, &topic.topic, topic.id, sample);
                     requests.extend(request.map(|request| (request, tenant)));
                 }
             }
@@ -109,10 +118,12 @@ impl<'a> OldestRecords<'a> {
         let mut requests = in_turns(requests, |(_, tenant)| *tenant);
         requests.sort_by_key(|(request, _)| request.is_new_position);
         let requests = requests.into_iter().map(|(request, _)| request);
+        // A group is left out of a few sweeps while its next commit is not due.
+        let is_recent = |seen_in: u64| seen_in + SLOW_REFRESH_SWEEPS > self.sweep;
         self.logs.retain(|_, logs| {
             logs.retain(|_, log| {
-                log.positions.retain(|_, position| position.seen_in == self.sweep);
-                log.seen_in == self.sweep
+                log.positions.retain(|_, position| is_recent(position.seen_in));
+                is_recent(log.seen_in)
             });
             !logs.is_empty()
         });
@@ -150,10 +161,11 @@ impl<'a> OldestRecords<'a> {
         }
     }
 
-    /// Tracks a partition and a group's position on it. Returns a request if a read is needed.
+    /// Tracks a partition and a group's position on it. Returns a request if a read is needed,
+    /// which it is at the latest once the group has been there for `read_after`.
     fn track<'s>(
         &mut self,
-        settings: &LagSettings,
+        read_after: Millis,
         at: Millis,
         topic: &'s str,
         id: Option<u32>,
@@ -205,7 +217,7 @@ impl<'a> OldestRecords<'a> {
         let unobserved = backlog.from < log.first_end;
         let maybe_markers =
             backlog.ready <= MAX_MARKER_BACKLOG || log.moved_in < sweep || position.first.is_some();
-        let nearly_stalled = at - position.since >= settings.window_ms() / 2;
+        let nearly_stalled = at - position.since >= read_after;
         let request = ReadRequest {
             is_new_position: position.since == at,
             tried_in: position.tried_in,

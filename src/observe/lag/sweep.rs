@@ -12,6 +12,7 @@ use super::hanging::HangingGroups;
 use super::idle::IdleGroups;
 use super::keepalive::KeepAlive;
 use super::oldest_records::OldestRecords;
+use super::pace::Moment;
 use super::shares::PartitionShares;
 use super::topics::TopicCache;
 use crate::domain::lag::{GroupSample, LagSample, LagTargets, PartitionSample, TopicSample};
@@ -116,7 +117,11 @@ impl<'a> Poller<'a> {
             }
             session.sweep(targets, self.prefix, clock)
         };
-        let reported = sweep.sample.groups.iter().map(|sample| sample.group.clone()).collect();
+        // A group that rests until its next commit is due has no sample, but is not gone.
+        let watched = self.session.iter().flat_map(|session| &session.watched.groups);
+        let resting = watched.filter(|(_, entry)| entry.is_resting).map(|(name, _)| name);
+        let sampled = sweep.sample.groups.iter().map(|sample| &sample.group);
+        let reported = sampled.chain(resting).cloned().collect();
         sweep.sample.gone = self.reported.difference(&reported).cloned().collect();
         self.reported = reported;
         sweep
@@ -128,10 +133,12 @@ impl Session<'_> {
         self.sweeps += 1;
         let listed = self.watched.choose(&self.admin, targets, prefix, self.sweeps);
         self.hanging.update(&mut self.watched);
+        let now = Moment { sweep: self.sweeps, at: clock() };
+        self.watched.mark_resting(targets, now);
         self.idle.mark(&self.admin, &mut self.watched);
-        self.watched.describe(&self.admin, targets, &keep_alive_id(prefix), self.sweeps);
+        self.watched.describe(&self.admin, targets, &keep_alive_id(prefix), now);
         self.watched.find_share_and_streams(&self.admin, targets, self.sweeps);
-        let error = self.watched.read_commits(&self.admin, self.sweeps).and(listed).err();
+        let error = self.watched.read_commits(&self.admin, now).and(listed).err();
         self.keep_alive.update(&self.admin, targets, &self.watched);
 
         let (mut groups, mut limits) = self.samples_with_commits(targets);
@@ -143,12 +150,14 @@ impl Session<'_> {
         let at = clock();
         // The series that imitate kafka_exporter's include the log start of every partition.
         self.add_offsets(&mut groups, targets.settings.kafka_exporter);
-        self.oldest_records.annotate(targets, at, &mut groups);
+        let is_late =
+            |name: &GroupName| self.watched.groups.get(name).is_some_and(|it| it.pace.is_late(at));
+        self.oldest_records.annotate(targets, at, &mut groups, &is_late);
         self.idle = IdleGroups::find(&groups);
         Sweep { sample: LagSample { at, groups, gone: Vec::new() }, error, limits }
     }
 
-    /// Returns each group with its partitions and commits, starting with those that a service has
+    /// Returns each group that does not rest, with its partitions and commits, starting with those that a service has
     /// registered for a queue. Also returns a report for the services or groups whose partitions
     /// exceed their part of the limit.
     fn samples_with_commits(
@@ -186,10 +195,16 @@ impl Session<'_> {
         };
         let sizes = groups.iter().map(|(name, .., topics)| (*name, count_partitions(topics)));
         let mut shares = PartitionShares::new(targets, sizes);
-        let samples = groups.into_iter().map(|(name, entry, commits, topics)| {
+        let samples = groups.into_iter().filter_map(|(name, entry, commits, topics)| {
+            // A group's partitions count against its service's part of the limit, or against its
+            // own if no service has registered it.
+            let mut room = shares.take(targets.tenant_of(name), count_partitions(&topics));
+            if entry.is_resting {
+                return None;
+            }
             let group_type = entry.group_type;
             if group_type == Some(GroupType::ShareOrStreams) {
-                return GroupSample { group_type, ..GroupSample::new(name.clone()) };
+                return Some(GroupSample { group_type, ..GroupSample::new(name.clone()) });
             }
             let membership = entry.membership.as_ref();
             let dropped = entry.dropped.iter().filter(|topic| !topics.contains(topic.as_str()));
@@ -211,9 +226,6 @@ impl Session<'_> {
             };
             let stable_membership =
                 membership.filter(|group| group.members > 0 && !group.rebalancing);
-            // A group's partitions count against its service's part of the limit, or against its
-            // own if no service has registered it.
-            let mut room = shares.take(targets.tenant_of(name), count_partitions(&topics));
             for name in topics.into_iter().take(MAX_GROUP_TOPICS) {
                 let mut topic = TopicSample { topic: name.to_owned(), ..TopicSample::default() };
                 match self.topic_cache.get(name) {
@@ -248,7 +260,7 @@ impl Session<'_> {
                 room -= topic.partitions.len();
                 group.topics.push(topic);
             }
-            group
+            Some(group)
         });
         (samples.collect(), shares.into_reports())
     }

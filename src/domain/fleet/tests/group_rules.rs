@@ -161,6 +161,33 @@ fn a_partition_that_cannot_be_read_does_not_hide_a_stall() {
 }
 
 #[test]
+fn an_alert_on_a_stall_outlasts_a_pause_unless_its_rule_asks_about_pauses() {
+    for (selector, when, outlasts) in [
+        ("group = 'g'", "lagStatus == 'stalled'", true),
+        ("service = 'orders'", "lagStatus == 'stalled'", true),
+        ("group = 'g'", "lagStatus == 'stalled' && !paused", false),
+        ("service = 'orders'", "!(lagStatus in ['ok', 'paused'])", false),
+    ] {
+        let rule = format!("[[rule]]\nname = 'r'\n{selector}\nwhen = \"{when}\"\naction = 'alert'");
+        let mut fleet = TestFleet::new(&rule);
+        fleet.register(json!({"queues": [{"name": "a", "group": "g", "topics": ["t"]}]}));
+        let counts = |it: &TestFleet| ["alert", "resolve"].map(|kind| it.decisions_of(kind).len());
+        fleet.poll_lag("g", 70, |_| 0);
+        assert_eq!(counts(&fleet), [1, 0], "{rule}");
+
+        fleet.send_override(json!({"command": "pause", "queue": "a"}));
+        let topics =
+            json!([{"topic": "t", "partitions": [{"p": 0, "s": 0, "c": 0, "e": 1 << 30}]}]);
+        poll(&mut fleet, 20, &[json!({"group": "g", "members": 0, "topics": topics})]);
+        assert_eq!(counts(&fleet), [1, usize::from(!outlasts)], "{rule}");
+
+        fleet.send_override(json!({"command": "resume", "queue": "a"}));
+        fleet.poll_lag("g", 20, |since_start| since_start);
+        assert_eq!(counts(&fleet), [1, 1], "{rule}");
+    }
+}
+
+#[test]
 fn what_a_group_lacks_is_refused_at_load() {
     for (old, new, cause) in [
         ("\"alert\"", "\"pause\"", "can only alert"),

@@ -10,6 +10,7 @@
 
 mod evidence;
 mod pauses;
+mod rhythm;
 mod stops;
 
 use std::collections::BTreeMap;
@@ -36,6 +37,8 @@ struct Fixture {
     paused: Vec<&'static str>,
     /// Whether the instances confirm that they have stopped consuming the `paused` topics.
     request: PauseRequest,
+    /// The throttle of all topics, in records a second.
+    rate: Option<f64>,
     /// Each group's stored status as JSON, which is all that survives `restart`.
     stored: BTreeMap<GroupName, String>,
 }
@@ -62,6 +65,7 @@ impl Fixture {
             group,
             paused: Vec::new(),
             request: PauseRequest::Confirmed,
+            rate: None,
             stored: BTreeMap::new(),
         }
     }
@@ -78,7 +82,7 @@ impl Fixture {
         let request = |_: &GroupName, topic: &str| {
             if self.paused.contains(&topic) { self.request } else { PauseRequest::None }
         };
-        let changes = self.lag.apply(&self.settings, sample, &request, &|_, _| None, self.now);
+        let changes = self.lag.apply(&self.settings, sample, &request, &|_, _| self.rate, self.now);
         for name in &changes.stored {
             let json =
                 self.lag.stored_status(name).map(|status| serde_json::to_string(status).unwrap());

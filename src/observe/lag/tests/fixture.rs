@@ -23,7 +23,7 @@ pub const WINDOW: Millis = 1_000;
 
 pub fn quick_settings() -> LagSettings {
     let (interval, window) = (Span::from_millis(100), Span::from_millis(WINDOW));
-    LagSettings { interval, window, ..LagSettings::default() }
+    LagSettings { interval, window: Some(window), ..LagSettings::default() }
 }
 
 /// Returns the poller's input for watching the groups whose names match `pattern`.

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::super::groups::WatchedGroups;
 use super::super::hanging::HangingGroups;
+use super::super::pace::Moment;
 use super::fixture::Queue;
 use crate::kafka::Cluster;
 use crate::kafka::admin::Admin;
@@ -31,8 +32,9 @@ fn a_group_that_got_no_answer_is_not_waited_for_until_its_coordinator_answers() 
     watched.choose(&admin, &queue.targets(), "weir", 1).unwrap();
     let waits = [1, 2].map(|sweep| {
         // This asks for the members. The `""` stands for the client id of Weir's own ones.
-        watched.describe(&admin, &queue.targets(), "", sweep);
-        assert!(watched.read_commits(&admin, sweep).is_err());
+        let now = Moment { sweep, at: 0 };
+        watched.describe(&admin, &queue.targets(), "", now);
+        assert!(watched.read_commits(&admin, now).is_err());
         has_waited.swap(false, Ordering::Relaxed)
     });
     assert_eq!(waits, [true, false]);

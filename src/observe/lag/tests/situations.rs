@@ -320,7 +320,7 @@ fn a_consumer_slower_than_its_input_is_growing() {
     let queue = Queue::new(1);
     let member = queue.member();
     let mut targets = queue.targets();
-    targets.settings.window = "3s".parse().unwrap();
+    targets.settings.window = Some("3s".parse().unwrap());
     let mut watch = RunningPoller::new(targets);
     let growing = (1..300).find_map(|committed| {
         queue.produce(0, 20);
