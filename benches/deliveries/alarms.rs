@@ -7,13 +7,21 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
+use super::bare_loop;
 use crate::harness::latency::{Latencies, paced};
+use crate::harness::spread::Spread;
 use crate::harness::usage::Usage;
 use crate::harness::yes_or_no;
 use weir_testkit::redis::Redis;
 use weir_testkit::target::{Reply, Target};
 use weir_testkit::wait_until;
 use weir_testkit::weir::{Setup, Weir};
+
+/// The alarms to deliver in a second, unless 60% of the bare loop's calls are fewer.
+const TARGET_RATE: f64 = 5_000.0;
+/// This is above the target, which the last alarm's latency would otherwise put out of reach.
+const OFFERED_RATE: usize = 5_500;
+const ROUNDS: usize = 5;
 
 /// A node with two receivers that check no signature. The second never hangs.
 struct Fixture {
@@ -24,7 +32,7 @@ struct Fixture {
 }
 
 impl Fixture {
-    fn new(count: usize, concurrency: u32, first_hangs: bool) -> Self {
+    fn new(count: usize, concurrency: Option<u32>, first_hangs: bool) -> Self {
         let (delivered, redis) = (Arc::new(Mutex::new(vec![None; count])), Redis::single());
         let targets = [first_hangs, false].map(|hangs| {
             let delivered = delivered.clone();
@@ -39,9 +47,10 @@ impl Fixture {
                 Reply::Status(204)
             })
         });
+        let concurrency = concurrency.map(|it| format!("concurrency = {it}")).unwrap_or_default();
         let receiver = |index: usize| {
             format!(
-                "[[alarms.receiver]]\nname = '{index}'\nurl = '{}'\nsecret = 'whsec_YmVuY2htYXJr'\nconcurrency = {concurrency}\n",
+                "[[alarms.receiver]]\nname = '{index}'\nurl = '{}'\nsecret = 'whsec_YmVuY2htYXJr'\n{concurrency}\n",
                 targets[index].url
             )
         };
@@ -82,29 +91,35 @@ fn percentiles(samples: &[Duration]) -> [f64; 3] {
     [50, 99, 100].map(|percent| all.percentile_ms(percent))
 }
 
-/// Measures throughput. The rate counts as sustained if no backlog has built up by the end.
+/// Measures throughput in rounds of `count` alarms, in turn with a bare loop of signed calls.
 pub fn throughput(count: usize) {
-    let fixture = Fixture::new(count, 2_048, false);
-    let redis = Usage::start(fixture.servers.1.servers[0].id());
-    let (usage, started) = (Usage::start(fixture.weir.id()), Instant::now());
-    let own = Usage::start(std::process::id());
-    let samples = fixture.feed(5_000);
-    let rate = count as f64 / started.elapsed().as_secs_f64();
-    let [p50, p99, _] = percentiles(&samples[count * 9 / 10..]);
+    let rounds = Vec::from_iter((0..ROUNDS).map(|_| {
+        let (bare, [rate, weir, redis]) = (bare_loop::rate(count), round(count, None));
+        [bare, rate, weir, redis, round(count, Some(2_048))[0]]
+    }));
+    let [bare, rate, weir, redis, raised] =
+        std::array::from_fn(|index| Spread::of(rounds.iter().map(|round| round[index])));
+    let target = TARGET_RATE.min(0.6 * bare.median);
+    println!("{count} alarms offered at {OFFERED_RATE} a second, median (range) of {ROUNDS} rounds");
+    println!("  a bare loop of signed calls: {bare} a second");
     println!(
-        "{count} alarms offered at 5,000 a second were delivered at {rate:.0}, with {:.0}% of a core and {:.0} MB",
-        usage.cpu_percent(),
-        usage.peak_mb()
+        "  default settings: {rate} a second, target {target:.0}: {}",
+        yes_or_no(rate.median >= target)
     );
-    println!(
-        "  Redis took {:.0}% of a core, and the sender and receivers {:.0}%",
-        redis.cpu_percent(),
-        own.cpu_percent()
-    );
-    println!(
-        "  the last tenth: p50 {p50:.0} ms, p99 {p99:.0} ms: {}",
-        yes_or_no(p99 < 1_000.0 && rate > 4_800.0)
-    );
+    println!("    microseconds of CPU for an alarm: Weir {weir}, Redis {redis}");
+    println!("  concurrency = 2048: {raised} a second");
+}
+
+/// Returns the alarms delivered in a second, and the microseconds of CPU that each cost Weir and Redis.
+fn round(count: usize, concurrency: Option<u32>) -> [f64; 3] {
+    let fixture = Fixture::new(count, concurrency, false);
+    let usages = [fixture.weir.id(), fixture.servers.1.servers[0].id()].map(Usage::start);
+    let started = Instant::now();
+    fixture.feed(OFFERED_RATE);
+    let micros = started.elapsed().as_secs_f64() * 1e6 / count as f64;
+    let [weir, redis] = usages.map(|usage| usage.cpu_percent() / 100.0 * micros);
+    let last = fixture.delivered.lock().unwrap().iter().flatten().max().copied().unwrap();
+    [count as f64 / (last - started).as_secs_f64(), weir, redis]
 }
 
 pub fn latency(count: usize) {
@@ -115,7 +130,7 @@ pub fn latency(count: usize) {
     // that the first case measured.
     let mut limit = 150.0;
     for (what, first_hangs) in [("both receivers up", false), ("the first hanging", true)] {
-        let samples = Fixture::new(WARM_UP + count, 512, first_hangs).feed(500);
+        let samples = Fixture::new(WARM_UP + count, None, first_hangs).feed(500);
         let [p50, p99, max] = percentiles(&samples[WARM_UP..]);
         println!(
             "{count} alarms at 500 a second, {what}: p50 {p50:.0} ms, p99 {p99:.0} ms, max {max:.0} ms: {}",

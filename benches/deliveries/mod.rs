@@ -4,6 +4,7 @@
 //! `make bench-deliveries` runs it, and docs/performance.md gives the method.
 
 mod alarms;
+mod bare_loop;
 mod letters;
 
 use clap::ValueEnum;
@@ -17,7 +18,7 @@ enum Part {
     Capacity,
     /// How late retries are
     Punctuality,
-    /// Alarms a second
+    /// Alarms a second, beside a bare loop of signed calls
     Throughput,
     /// From producing an alarm to its receiver
     Latency,
@@ -49,7 +50,7 @@ pub fn run(args: &Args) {
     }
     // Throughput runs late, so that the broker's JIT compiler has warmed up.
     if wants(Part::Throughput) {
-        alarms::throughput(count(100_000));
+        alarms::throughput(count(20_000));
     }
     if wants(Part::Faults) {
         // Weir is killed five times during this run.

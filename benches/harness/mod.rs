@@ -6,6 +6,7 @@ pub mod latency;
 pub mod overrides;
 pub mod repeat;
 pub mod service;
+pub mod spread;
 pub mod usage;
 
 /// Reads a count from the environment, for a shorter or a longer run.

@@ -7,6 +7,7 @@ use std::time::Instant;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
+use crate::harness::spread::Spread;
 use crate::harness::usage::Usage;
 
 /// The result of a run, or the `Spread` of several. Both rates count events.
@@ -15,23 +16,6 @@ pub struct Figures<T = f64> {
     pub per_second: T,
     pub per_cpu_second: T,
     pub peak_mb: T,
-}
-
-#[derive(Clone, Copy)]
-pub struct Spread {
-    pub median: f64,
-    pub min: f64,
-    pub max: f64,
-}
-
-impl Spread {
-    pub fn of(values: impl Iterator<Item = f64>) -> Self {
-        let mut values = Vec::from_iter(values);
-        values.sort_by(f64::total_cmp);
-        let last = values.len() - 1;
-        let median = (values[last / 2] + values[values.len() / 2]) / 2.0;
-        Self { median, min: values[0], max: values[last] }
-    }
 }
 
 impl Figures<Spread> {

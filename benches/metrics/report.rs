@@ -5,7 +5,8 @@
 use std::ops::RangeInclusive;
 
 use super::control::{Backlog, SAMPLES};
-use super::measure::{Figures, Spread};
+use super::measure::Figures;
+use crate::harness::spread::Spread;
 
 /// The factor by which memory may grow for ten times the events.
 const MAX_MEMORY_GROWTH: f64 = 1.25;
@@ -41,7 +42,7 @@ impl Report {
         for figures in self.rows.iter().map(|(_, figures)| figures).chain(&large) {
             let [speed, cost, memory] =
                 [figures.per_second, figures.per_cpu_second, figures.peak_mb].map(
-                    |Spread { median, min, max }| format!("{median:.0} ({min:.0} to {max:.0})"),
+                    |spread| spread.to_string(),
                 );
             println!("{speed:>30}{cost:>30}{memory:>18}  {}", figures.name);
         }

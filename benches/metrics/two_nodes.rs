@@ -4,7 +4,8 @@
 use std::time::Instant;
 
 use super::input::{Format, Input};
-use super::measure::{Bench, Spread};
+use super::measure::Bench;
+use crate::harness::spread::Spread;
 use super::subject::Subject;
 use crate::harness::usage::Usage;
 
