@@ -100,7 +100,9 @@ pub fn throughput(count: usize) {
     let [bare, rate, weir, redis, raised] =
         std::array::from_fn(|index| Spread::of(rounds.iter().map(|round| round[index])));
     let target = TARGET_RATE.min(0.6 * bare.median);
-    println!("{count} alarms offered at {OFFERED_RATE} a second, median (range) of {ROUNDS} rounds");
+    println!(
+        "{count} alarms offered at {OFFERED_RATE} a second, median (range) of {ROUNDS} rounds"
+    );
     println!("  a bare loop of signed calls: {bare} a second");
     println!(
         "  default settings: {rate} a second, target {target:.0}: {}",

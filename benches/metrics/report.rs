@@ -41,9 +41,8 @@ impl Report {
         println!("\n{:>30}{:>30}{:>18}  median (range)", "events/s", "events/CPU-s", "peak MB");
         for figures in self.rows.iter().map(|(_, figures)| figures).chain(&large) {
             let [speed, cost, memory] =
-                [figures.per_second, figures.per_cpu_second, figures.peak_mb].map(
-                    |spread| spread.to_string(),
-                );
+                [figures.per_second, figures.per_cpu_second, figures.peak_mb]
+                    .map(|spread| spread.to_string());
             println!("{speed:>30}{cost:>30}{memory:>18}  {}", figures.name);
         }
         println!("Counts and sums were exact in every run.\n");

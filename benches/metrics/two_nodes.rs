@@ -5,8 +5,8 @@ use std::time::Instant;
 
 use super::input::{Format, Input};
 use super::measure::Bench;
-use crate::harness::spread::Spread;
 use super::subject::Subject;
+use crate::harness::spread::Spread;
 use crate::harness::usage::Usage;
 
 /// Each partition of the journal brings one reader of metrics, and two nodes can halve four.

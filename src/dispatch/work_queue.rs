@@ -125,7 +125,8 @@ impl Writer {
         }
     }
 
-    /// Writes the next part of the backlog: the alarms' hashes and then the streams' entries.
+    /// Writes the next part of the backlog: the hashes that have new jobs, the streams' entries,
+    /// and last the other hashes, for which no call should wait.
     /// Returns false if the marker is gone or belongs to a later owner.
     ///
     /// A letter's entry holds its job. An alarm's entry only names a Redis hash, which holds the
@@ -134,7 +135,7 @@ impl Writer {
         let (now, marker) = (self.clock.now(), self.keys.marker(self.shard));
         let mut enqueue = ENQUEUE.key(&marker);
         enqueue.arg(self.epoch).arg(u8::from(sets_marker));
-        let mut hash_writes = Vec::new();
+        let (mut with_jobs, mut others) = (Vec::new(), Vec::new());
         for (job, json) in backlog.take_letters(MAX_WRITE_JOBS, MAX_WRITE_BYTES) {
             let guard_ms = (job.deadline - now).max(1);
             // The guard is a key that keeps the job from being queued twice before its deadline.
@@ -148,12 +149,15 @@ impl Writer {
                 enqueue.key(self.keys.stream(hash.queue)).key(&marker);
                 enqueue.arg(AlarmHash::field(*attempt)).arg(&key).arg(0);
             }
+            let writes = if hash.queued.is_empty() { &mut others } else { &mut with_jobs };
             let mut write = redis::cmd("EVAL");
             write.arg(include_str!("alarm_hash.lua")).arg(1).arg(key);
             write.arg(hash.expires_at - now).arg("epoch").arg(self.epoch).arg(hash.fields);
-            hash_writes.push(write);
+            writes.push(write);
         }
-        self.connection.run_all::<()>(hash_writes).await?;
-        enqueue.invoke_async(&mut self.connection).await
+        self.connection.run_all::<()>(with_jobs).await?;
+        let has_marker: bool = enqueue.invoke_async(&mut self.connection).await?;
+        self.connection.run_all::<()>(others).await?;
+        Ok(has_marker)
     }
 }
