@@ -99,6 +99,8 @@ fn warnings(overview: &Overview) -> Vec<Concern> {
     let config = overview.config_warning.as_deref();
     let mut all =
         Vec::from_iter(config.map(|text| Concern::new(severity, ConcernSubject::Rules, text)));
+    let connect = overview.connect_problems.iter();
+    all.extend(connect.map(|text| Concern::new(severity, ConcernSubject::Services, text)));
     all.extend(dependency_concern(overview, severity, DependencyStatus::Overloaded));
     let count = overview.counts.warning;
     all.extend(services(
@@ -260,6 +262,11 @@ mod tests {
     fn a_rejected_config_file_is_the_first_warning() {
         let found = concerns(json!({"configWarning": "rejected", "frozen": true}));
         assert_eq!(found, ["rejected", "Automation is frozen for the whole fleet"]);
+    }
+
+    #[test]
+    fn a_connect_cluster_that_cannot_be_listed_is_a_concern_without_any_service() {
+        assert_eq!(concerns(json!({"connectProblems": ["refused"]})), ["refused"]);
     }
 
     #[test]

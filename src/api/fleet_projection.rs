@@ -112,6 +112,7 @@ fn fleet_view(fleet: &Fleet, now: Millis) -> FleetView {
         groups: unowned.take(MAX_GROUPS).map(concern).collect(),
         worst_groups: worst.take(FleetView::MAX_WORST_GROUPS).map(concern).collect(),
         watched_groups: ranked.len(),
+        connect_problems: fleet.connect_problems().map(str::to_owned).collect(),
         limits: limit_views(fleet.limit_alerts().iter()),
         unconfirmed_rules: (fleet.guards().waiting())
             .map(|(rule, reason)| UnconfirmedRule { rule: rule.clone(), reason: reason.into() })
@@ -330,7 +331,7 @@ impl ServiceProjection<'_> {
         Some(AutoscaleView {
             min: config.min,
             max: config.max,
-            target_age_ms: config.target_age.millis(),
+            target_age_ms: config.target_age().millis(),
             dry_run: config.dry_run,
             wanted: recommendation.consumers,
             replicas: recommendation.replicas,

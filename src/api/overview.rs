@@ -70,6 +70,9 @@ pub struct Overview {
     pub idle_rules_total: usize,
     #[serde(default)]
     pub unconfirmed_rules: Vec<UnconfirmedRule>,
+    /// A sentence for each Kafka Connect cluster whose connectors cannot be listed, with the cause.
+    #[serde(default)]
+    pub connect_problems: Vec<String>,
     /// The limits that tenants are at, the oldest first.
     #[serde(default)]
     pub limits: Vec<LimitView>,
@@ -251,6 +254,7 @@ impl FleetSummary {
             idle_rules_total: fleet.idle_rules.len(),
             idle_rules: fleet.idle_rules.into_iter().take(MAX_LISTED).collect(),
             unconfirmed_rules: fleet.unconfirmed_rules,
+            connect_problems: fleet.connect_problems,
             limits: fleet.limits,
             letters,
             alarms,

@@ -133,6 +133,7 @@ impl Scope {
             idle_rules: only(&whole.idle_rules, |name| rules.contains(name)),
             unconfirmed_rules: only(&whole.unconfirmed_rules, |one| rules.contains(&one.rule)),
             schedules: only(&whole.schedules, |one| rules.contains(&one.name)),
+            connect_problems: Vec::new(),
             group_rules: Vec::new(),
             groups: Vec::new(),
             groups_total: 0,

@@ -39,6 +39,7 @@ pub async fn run(args: Args) -> Result<()> {
     let fleet: FleetView = args.api.get(&["status"], &[]).await?;
     let mut parts = vec![fleet_warning(&fleet, jiff::Timestamp::now().as_millisecond())];
     parts.push(config_warning(&args.api).await);
+    parts.extend(fleet.connect_problems.iter().map(|problem| Some(sanitize(problem))));
     let unconfirmed = fleet.unconfirmed_rules.iter();
     parts.extend(unconfirmed.map(|one| Some(format!("The {}", sanitize(&one.reason)))));
     parts.extend(match &args.service {

@@ -50,6 +50,9 @@ pub struct FleetView {
     pub group_rules: Vec<GroupRuleView>,
     #[serde(default)]
     pub unconfirmed_rules: Vec<UnconfirmedRule>,
+    /// A sentence for each Kafka Connect cluster whose connectors cannot be listed, with the cause.
+    #[serde(default)]
+    pub connect_problems: Vec<String>,
     #[serde(default)]
     pub schedules: Vec<ScheduleView>,
     /// The worst 100 consumer groups that are in trouble and belong to no service.

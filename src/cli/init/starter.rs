@@ -54,11 +54,11 @@ hold = "30s"
 action = "pause"
 dry_run = true
 
-# Give each queue enough consumers that no record waits longer than target_age.
+# Give each queue enough consumers that no record waits longer than target_age,
+# which is 30s unless you set it, and 5m for a Kafka Connect connector.
 [[autoscale]]
 service = "*"
 queue = "*"
-target_age = "30s"
 dry_run = true
 "#;
 

@@ -5,6 +5,8 @@ mod dead_letters;
 mod exchange;
 mod listing;
 mod reconcile;
+#[cfg(test)]
+mod reconcile_tests;
 mod report;
 mod settings;
 mod sink;

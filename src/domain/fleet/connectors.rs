@@ -57,6 +57,8 @@ struct Connector {
 #[derive(Default)]
 pub struct Connectors {
     by_service: BTreeMap<ServiceName, Connector>,
+    /// For each worker whose last listing has failed, a sentence that says why.
+    problems: BTreeMap<String, String>,
 }
 
 /// The parts of the state of all services that the connectors read and change.
@@ -75,7 +77,12 @@ impl Surroundings<'_> {
 impl Connectors {
     pub fn restore(records: BTreeMap<ServiceName, ConnectorRecord>) -> Self {
         let restore = |(name, record)| (name, Connector { record, ..Connector::default() });
-        Self { by_service: records.into_iter().map(restore).collect() }
+        Self { by_service: records.into_iter().map(restore).collect(), ..Self::default() }
+    }
+
+    /// Returns a sentence for each cluster whose connectors cannot be listed.
+    pub fn problems(&self) -> impl Iterator<Item = &str> {
+        self.problems.values().map(String::as_str)
     }
 
     /// Takes a report that was made at `at`, and returns the connectors' messages.
@@ -87,6 +94,7 @@ impl Connectors {
     ) -> Vec<Message> {
         match report {
             ConnectReport::Listing { worker, sinks } => {
+                self.problems.remove(&worker);
                 if around.has_worker(&worker) && now - at <= MAX_LISTING_AGE {
                     return self.record_listing(&worker, &sinks, at, around);
                 }
@@ -98,6 +106,7 @@ impl Connectors {
                         service.membership_mut().set_unreachable(INSTANCE, &cause)
                     });
                 }
+                self.problems.insert(worker, cause);
             }
             ConnectReport::Answer { call, failure } => {
                 let mut all = self.of_worker(&call.worker);
@@ -112,6 +121,7 @@ impl Connectors {
     /// Lets go of the connectors that have been deleted or whose worker has left the configuration,
     /// and returns their last heartbeats.
     pub fn advance(&mut self, now: Millis, around: &mut Surroundings) -> Vec<Message> {
+        self.problems.retain(|worker, _| around.has_worker(worker));
         let mut messages = Vec::new();
         self.by_service.retain(|name, connector| {
             if !around.has_worker(&connector.record.worker) {

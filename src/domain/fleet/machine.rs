@@ -115,6 +115,11 @@ impl Fleet {
         self.moves.real()
     }
 
+    /// Returns a sentence for each Kafka Connect cluster whose connectors cannot be listed.
+    pub fn connect_problems(&self) -> impl Iterator<Item = &str> {
+        self.connectors.problems()
+    }
+
     pub fn watermarks(&self) -> &Watermarks {
         &self.watermarks
     }

@@ -79,7 +79,7 @@ const RECENT_PERIODS: Millis = 3;
 /// Returns how far back commits count. Two commits may be a quarter of the target age apart,
 /// whatever `settle` is, so the horizon also covers the target age, up to 10 minutes.
 fn commit_horizon(settings: &Autoscale) -> Millis {
-    (RECENT_PERIODS * settings.settle.millis()).max(settings.target_age.millis().min(600_000))
+    (RECENT_PERIODS * settings.settle.millis()).max(settings.target_age().millis().min(600_000))
 }
 
 impl Meter {

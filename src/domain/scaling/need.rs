@@ -61,7 +61,7 @@ impl Need {
             Demand::new(others.iter().map(|other| amount(other)), count)
         };
         let [target, tolerated_wait] =
-            [situation.settings.target_age.millis(), situation.settings.tolerated_wait()]
+            [situation.settings.target_age().millis(), situation.settings.tolerated_wait()]
                 .map(|ms| ms as f64 / 1_000.0);
         let backlog = |partition: &Partition| {
             (partition.ready as f64 - rate(partition) * tolerated_wait).max(0.0)

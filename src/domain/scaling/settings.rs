@@ -34,10 +34,10 @@ pub struct Autoscale {
     /// The largest total of consumers. The number of partitions limits the total too.
     #[serde(default = "max_consumers")]
     pub max: u32,
-    /// How long a record may wait. Keep it above four times the interval between commits. For a
-    /// Kafka Connect connector, 30s counts as 5m.
-    #[serde(default = "seconds::<30>")]
-    pub target_age: Span,
+    /// How long a record may wait. Keep it above four times the interval between commits. The
+    /// default is 30s, and 5m for a Kafka Connect connector.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    target_age: Option<Span>,
     /// How long Weir waits for a rebalance to end. It is also the time over which rates are taken.
     #[serde(default = "seconds::<10>")]
     pub settle: Span,
@@ -84,20 +84,20 @@ fn seconds<const N: u32>() -> Span {
 }
 
 impl Autoscale {
+    pub fn target_age(&self) -> Span {
+        self.target_age.unwrap_or(seconds::<30>())
+    }
+
     /// Returns the entry as it applies to a Kafka Connect connector. Its tasks commit every 60 s by
-    /// default, so by the default `target_age` it would always seem to be behind.
+    /// default, so by the usual default of `target_age` it would always seem to be behind.
     pub fn for_connector(&self) -> Self {
-        let is_default = self.target_age == seconds::<30>();
-        Self {
-            target_age: if is_default { seconds::<300>() } else { self.target_age },
-            ..self.clone()
-        }
+        Self { target_age: self.target_age.or(Some(seconds::<300>())), ..self.clone() }
     }
 
     /// Returns how long records may wait without counting as a backlog. Commits trail the
     /// processing by some seconds even when nothing waits.
     pub(super) fn tolerated_wait(&self) -> Millis {
-        self.target_age.millis() / 4
+        self.target_age().millis() / 4
     }
 
     pub fn selector(&self) -> ServiceSelector<'_> {
@@ -135,7 +135,7 @@ impl Autoscale {
             )));
         }
         let second = Span::from_secs(1);
-        if self.target_age < second
+        if self.target_age() < second
             || !(second..=Span::from_secs(600)).contains(&self.settle)
             || self.down_after < self.settle
         {

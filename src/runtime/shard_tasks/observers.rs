@@ -1,6 +1,6 @@
 //! Runs the lag poller, the health probes and the calls to Kafka Connect, on the node that decides
-//! for all services. Their results go to the *journal*, the internal topic of inputs from which it decides. `FLEET` is the
-//! journal's partition for all services.
+//! for all services. Their results go to the *journal*, the internal topic of inputs from which it
+//! decides. `FLEET` is the journal's partition for all services.
 
 use std::sync::Arc;
 

@@ -120,7 +120,7 @@ impl Autoscalers {
     ) -> bool {
         let Some(autoscaler) = self.running.get(&config.queue) else { return false };
         let is_outage = (autoscaler.paused_since())
-            .is_some_and(|since| is_paused_by_rule || now - since >= config.target_age.millis());
+            .is_some_and(|since| is_paused_by_rule || now - since >= config.target_age().millis());
         let before = self.states.get(&config.queue).cloned().unwrap_or_default();
         // `ramping` lasts until the total suffices, or is at its `Limit`: `max` or the partitions.
         let mut after = before.clone();

@@ -205,6 +205,24 @@ fn the_status_follows_the_tasks_and_is_unknown_while_the_worker_is_unreachable()
 }
 
 #[test]
+fn a_cluster_that_has_never_answered_is_shown_until_it_answers_or_leaves_the_config() {
+    let mut fleet = TestFleet::new(CONFIG);
+    let shown_after = |fleet: &mut TestFleet, report: Option<ConnectReport>| {
+        fleet.apply(fleet.now, report.map(|report| Event::Connect(Box::new(report))));
+        fleet.run(2_000);
+        fleet.views["status"]["connectProblems"].clone()
+    };
+    let refused = Some(ConnectReport::Unreachable { worker: URL.into(), cause: "refused".into() });
+    let problems = json!(["Weir cannot use Kafka Connect at http://w:8083: refused"]);
+    assert_eq!(shown_after(&mut fleet, refused.clone()), problems);
+    let listing = ConnectReport::Listing { worker: URL.into(), sinks: Vec::new() };
+    assert_eq!(shown_after(&mut fleet, Some(listing)), json!([]));
+    assert_eq!(shown_after(&mut fleet, refused), problems);
+    fleet.configure("");
+    assert_eq!(shown_after(&mut fleet, None), json!([]));
+}
+
+#[test]
 fn a_taken_name_gets_the_workers_address_and_a_cluster_that_is_listed_twice_counts_once() {
     let mut rig = Rig::new();
     let others = "[[connect]]\nurl = 'twin:1'\n[[connect]]\nurl = 'other:1'\n";
@@ -252,10 +270,10 @@ fn a_connector_that_commits_once_a_minute_is_not_stalled() {
 
 #[test]
 fn an_autoscalers_default_target_age_allows_for_a_connectors_commits() {
-    for (key, seconds) in [("", 300), ("target_age = '1m'", 60)] {
+    for (key, seconds) in [("", 300), ("target_age = '30s'", 30)] {
         let mut rig = Rig::new();
         rig.fleet.configure(&format!("{CONFIG}[[autoscale]]\nservice = '*'\nqueue = '*'\n{key}"));
-        let target_age = rig.fleet.service().autoscaled_queues()[0].target_age;
+        let target_age = rig.fleet.service().autoscaled_queues()[0].target_age();
         assert_eq!(target_age, Span::from_secs(seconds));
     }
 }
