@@ -10,7 +10,7 @@ use std::slice;
 use rdkafka::bindings::{
     rd_kafka_consume_batch_queue, rd_kafka_message_destroy, rd_kafka_message_headers,
     rd_kafka_message_t, rd_kafka_message_timestamp, rd_kafka_queue_destroy,
-    rd_kafka_queue_get_consumer, rd_kafka_timestamp_type_t, rd_kafka_topic_name,
+    rd_kafka_queue_get_consumer, rd_kafka_set_logger, rd_kafka_timestamp_type_t, rd_kafka_topic_name,
 };
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::RDKafkaErrorCode;
@@ -26,6 +26,9 @@ pub struct BatchedRecord<'a>(NonNull<rd_kafka_message_t>, PhantomData<&'a ()>);
 /// Returns records that are at hand, without waiting. The consumer's position moves past them all.
 pub(super) fn take_batch<C: ConsumerContext>(consumer: &BaseConsumer<C>) -> Vec<BatchedRecord<'_>> {
     let mut taken = [ptr::null_mut(); MAX_BATCH];
+    // The call below gives queued log messages to librdkafka's own logger, which prints to stderr.
+    // SAFETY: the client is live, and its messages are queued, so only a poll reads the logger.
+    unsafe { rd_kafka_set_logger(consumer.client().native_ptr(), None) };
     // SAFETY: the client is live, the queue is used only until it is released, and `taken` has room
     // for as many pointers as the call is told.
     let count = unsafe {
