@@ -6,13 +6,15 @@
 //! what to pause and scale. They report that number once they have applied the record.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::fleet::{ControlState, InstanceView, ServiceView};
 use super::moves::MoveView;
 use crate::domain::fleet::counted;
-use crate::events::{Command, Decision, DecisionKind, InstanceId, Rejected};
+use crate::events::lenient::Text;
+use crate::events::{
+    Command, Decision, DecisionKind, InstanceId, Rejected, parse_object, split_record,
+};
 
 /// The most instances to list in [`Confirmations::waiting`].
 const MAX_NAMED: usize = 100;
@@ -73,16 +75,13 @@ pub struct Confirmations {
 
 /// Returns whether an input record that Weir rejected is JSON with an override of this id.
 pub fn has_id(rejected: &Rejected, id: &str) -> bool {
-    let text = rejected.value.trim_start_matches('\u{feff}');
-    let has_it = |one: &Value| match &one["id"] {
-        Value::String(given) => given.trim() == id,
-        Value::Number(given) => given.to_string() == id,
-        _ => false,
-    };
-    serde_json::from_str(text).is_ok_and(|value| match &value {
-        Value::Array(overrides) => overrides.iter().any(has_it),
-        one => has_it(one),
-    })
+    #[derive(Deserialize)]
+    struct Identified<'a> {
+        #[serde(borrow)]
+        id: Text<'a>,
+    }
+    let has_it = |one: &str| parse_object::<Identified>(one).is_ok_and(|it| it.id.0.trim() == id);
+    split_record(rejected.value.as_bytes()).is_ok_and(|all| all.into_iter().any(has_it))
 }
 
 /// Returns whether a follow-up will confirm an answer: when the instances have applied it, or when
@@ -227,5 +226,29 @@ impl OverrideStatus {
             _ => return,
         };
         self.is_final = self.state > OverrideState::Overdue;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_rejected_override_is_found_by_its_id_in_any_case() {
+        for (value, is_found) in [
+            (r#"{"id":" 7 ","command":"x"}"#, true),
+            (r#"{"Id":7,"Command":"x"}"#, true),
+            (r#"[1,{"ID":"7"}]"#, true),
+            (r#"{"id":"8","filter":{"id":"7"}}"#, false),
+        ] {
+            let rejected = json!({"topic": "t", "partition": 0, "offset": 0, "error": "", "value": value, "at": 0});
+            assert_eq!(
+                has_id(&serde_json::from_value(rejected).unwrap(), "7"),
+                is_found,
+                "{value}"
+            );
+        }
     }
 }

@@ -11,7 +11,9 @@ use super::overview::{FleetFigures, FleetSummary, LetterShardSummary};
 use super::summary::ServiceSummary;
 use crate::domain::selector::{Patterns, ServiceSelector};
 use crate::domain::settings::Settings;
-use crate::events::{Decision, DecisionKind, GroupName, Rejected, RuleName, ServiceName};
+use crate::events::{
+    Decision, DecisionKind, GroupName, Rejected, RuleName, ServiceName, parse_object,
+};
 
 /// Some services, or by default the whole fleet.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -85,9 +87,7 @@ impl Scope {
             service: ServiceName,
         }
         !self.is_limited()
-            || (rejected.value.trim_start().starts_with('{')
-                && serde_json::from_str(&rejected.value)
-                    .is_ok_and(|Named { service }| self.has(&service)))
+            || parse_object(rejected.value.trim()).is_ok_and(|Named { service }| self.has(&service))
     }
 
     /// Returns the names of the rules and schedules that select any of the scope's services. `own`
@@ -218,6 +218,8 @@ mod tests {
             (r#"{"service":"orders","payload":{"service":"billing-eu"}}"#, false),
             (r#"{"service":"billing-eu"}{"service":"orders"}"#, false),
             (r#"["billing-eu"]"#, false),
+            (r#"{"Service":"billing-eu"}"#, true),
+            (r#"{"service":"billing-eu","Service":"orders"}"#, false),
         ] {
             let rejected = json!({"topic": "t", "partition": 0, "offset": 0, "error": "", "value": value, "at": 0});
             let rejected = serde_json::from_value(rejected).unwrap();

@@ -12,6 +12,8 @@ use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visi
 
 use super::lenient::expect_empty;
 
+pub(super) const SAME_KEY_HINT: &str = "keys that differ only in letter case are one field";
+
 /// Wraps a deserializer. It also wraps the visitors and seeds that lead to the nested deserializers.
 pub(crate) struct AnyCase<T>(pub T);
 

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
-use super::any_case::read;
+use super::any_case::{SAME_KEY_HINT, read};
 use super::invalid::Invalid;
 use super::record::bytes;
 
@@ -43,10 +43,15 @@ struct Connect<'a> {
     payload: &'a RawValue,
 }
 
+/// The attribute by which a CloudEvent is recognized.
 #[derive(Deserialize)]
-struct CloudEvent<'a> {
+struct CloudEventMark {
     #[serde(rename = "specversion")]
     _version: IgnoredAny,
+}
+
+#[derive(Deserialize)]
+struct CloudEvent<'a> {
     #[serde(default, borrow)]
     data: Option<&'a RawValue>,
     #[serde(default, borrow)]
@@ -57,8 +62,13 @@ struct CloudEvent<'a> {
 pub(super) fn open(text: &str) -> Result<Option<Content<'_>>, Invalid> {
     let (field, json) = match read(text) {
         Some(Connect { payload, .. }) => ("payload", unquote(payload)),
+        None if read::<CloudEventMark>(text).is_none() => return Ok(None),
         None => match read(text) {
-            Some(CloudEvent { data: Some(_), data_base64: Some(_), .. }) => {
+            None => {
+                let cause = "a CloudEvent has its data twice";
+                return Err(Invalid::new(format!("{cause}; {SAME_KEY_HINT}")));
+            }
+            Some(CloudEvent { data: Some(_), data_base64: Some(_) }) => {
                 return Err(Invalid::new("a CloudEvent has data or data_base64, not both"));
             }
             Some(CloudEvent { data: Some(data), .. }) => ("data", unquote(data)),

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use super::any_case::{AnyCase, read};
+use super::any_case::{AnyCase, SAME_KEY_HINT, read};
 use super::envelope::{self, Content};
 use super::invalid::Invalid;
 use super::limits::{EVENT_BYTES, EVENTS_PER_RECORD, RECORD_BYTES, at_most};
@@ -68,6 +68,12 @@ pub(crate) fn parse_object<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, I
     parse_within(text, EVENT_BYTES)
 }
 
+/// Returns the event within `record`, if that is one whole envelope.
+pub(crate) fn open_envelope(record: &[u8]) -> Option<Cow<'_, str>> {
+    let text = record_text_within(record, usize::MAX).ok()?;
+    envelope::open(text).ok()?.map(|content| content.json)
+}
+
 /// Returns whether `text` is sure not to parse as a `T`. That takes far less time than to name the
 /// faulty field.
 pub(crate) fn is_malformed<T: DeserializeOwned>(text: &str) -> bool {
@@ -104,9 +110,7 @@ fn field_error(path: &str, error: &serde_json::Error) -> Invalid {
     let cause = error.to_string();
     let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
     let cause = match cause.starts_with("duplicate field") {
-        true => {
-            Invalid::new(format!("{cause}; keys that differ only in letter case are one field"))
-        }
+        true => Invalid::new(format!("{cause}; {SAME_KEY_HINT}")),
         false => Invalid::new(cause),
     };
     match path {

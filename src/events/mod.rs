@@ -85,7 +85,10 @@ pub use verdict::{Auth, Origin, Verdict};
 pub(crate) use {
     any_case::AnyCase,
     envelope::behind_schema_id,
-    json::{is_malformed, parse_event_within, record_text_within, split_record, split_text},
+    json::{
+        is_malformed, open_envelope, parse_event_within, parse_object, record_text_within,
+        split_record, split_text,
+    },
     labels::read_labels,
     letter::is_credential,
     record::{bytes as base64_bytes, check_topic},

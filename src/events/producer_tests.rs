@@ -114,6 +114,15 @@ fn a_users_keys_and_payload_stay_as_typed() {
 }
 
 #[test]
+fn a_rejection_can_show_an_event_without_the_escapes_of_its_envelope() {
+    let dotnet = br#" {"specversion":"1.0","data":"{\u0022token\u0022:\u0022hunter2\u0022}"}"#;
+    let event = open_envelope(dotnet).unwrap();
+    assert_eq!(event, r#"{"token":"hunter2"}"#);
+    assert!(!mask::text(&event).contains("hunter2"));
+    assert_eq!(open_envelope(br#"{"id":"a","schema":{},"payload":{}}"#), None);
+}
+
+#[test]
 fn values_are_read_as_frameworks_write_them() {
     let metric: (Reader, _) = (metric, r#""eventType":"A""#);
     let beat: (Reader, _) = (read::<Heartbeat>, r#""service":"s","instance":"i""#);
@@ -171,6 +180,7 @@ fn what_is_ambiguous_is_rejected_with_its_cause() {
         (r#"{"schema":{},"payload":{"id":"a"}}"#, "payload: missing field `eventType`"),
         (r#"{"specversion":"1.0","data_base64":"CgFB"}"#, "data_base64: an envelope must hold"),
         (r#"{"specversion":"1.0","data":{},"data_base64":"e30="}"#, "not both"),
+        (r#"{"specversion":"1.0","data":{},"Data":{}}"#, "its data twice; keys that differ"),
     ] {
         let error = metric(text.as_bytes()).unwrap_err().to_string();
         assert!(error.contains(cause), "{text}: {error}");

@@ -10,7 +10,8 @@ use std::slice;
 use rdkafka::bindings::{
     rd_kafka_consume_batch_queue, rd_kafka_message_destroy, rd_kafka_message_headers,
     rd_kafka_message_t, rd_kafka_message_timestamp, rd_kafka_queue_destroy,
-    rd_kafka_queue_get_consumer, rd_kafka_set_logger, rd_kafka_timestamp_type_t, rd_kafka_topic_name,
+    rd_kafka_queue_get_consumer, rd_kafka_set_logger, rd_kafka_timestamp_type_t,
+    rd_kafka_topic_name,
 };
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::RDKafkaErrorCode;

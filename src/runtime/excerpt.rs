@@ -3,15 +3,18 @@
 use super::context::Context;
 use crate::domain::machine::Position;
 use crate::events::limits::REJECTED_VALUE_BYTES;
-use crate::events::{DeadLetter, Invalid, Millis, Rejected, Topic, mask};
+use crate::events::{
+    DeadLetter, Invalid, Millis, Rejected, Topic, behind_schema_id, mask, open_envelope,
+};
 
 /// Secrets are masked in this many bytes at the start of a rejected record. The excerpt that is
 /// published is taken from those bytes.
 const MASKED_BYTES: usize = 4 * REJECTED_VALUE_BYTES;
 
-/// The keys behind which credentials cannot be recognized: a letter's headers, also within an event
-/// that an envelope holds as text, and the base64 of a CloudEvent.
-const OPAQUE_KEYS: [&str; 3] = ["\"headers\"", "\"headers\\\"", "\"data_base64\""];
+/// The keys behind which credentials cannot be recognized: a letter's headers, also with their quotes
+/// escaped within a broken envelope, and the base64 of a CloudEvent.
+const OPAQUE_KEYS: [&str; 4] =
+    [r#""headers""#, r#""headers\""#, r"\u0022headers\u0022", r#""data_base64""#];
 
 /// Builds the record for the `rejected` topic, with a masked excerpt of `value`.
 pub fn rejection(
@@ -31,6 +34,10 @@ pub fn rejection(
 
 /// Returns the part of an event of the topic `input` that its rejection may show.
 pub fn shown_part(context: &Context, input: Topic, value: &[u8]) -> Vec<u8> {
+    // An envelope may hold its event as escaped text, in which credentials would not be recognized.
+    let content = open_envelope(value);
+    let value =
+        content.as_deref().map(str::as_bytes).or_else(|| behind_schema_id(value)).unwrap_or(value);
     // A dead letter can hold the credentials of the call that failed. One that was sent to the
     // wrong topic is recognized by its keys.
     let has_key = |key: &str| {
