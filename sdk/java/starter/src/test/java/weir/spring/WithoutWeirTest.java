@@ -9,7 +9,9 @@ import ch.qos.logback.classic.spi.ILoggingEvent;
 import ch.qos.logback.core.AppenderBase;
 import java.net.InetAddress;
 import java.net.ServerSocket;
+import java.util.HashSet;
 import java.util.Queue;
+import java.util.Set;
 import java.util.concurrent.ConcurrentLinkedQueue;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
@@ -29,7 +31,11 @@ class WithoutWeirTest {
     final Queue<String> lines = new ConcurrentLinkedQueue<>();
     final Queue<String> taken = new ConcurrentLinkedQueue<>();
 
+    /** The threads of earlier tests may still be closing their Kafka clients. */
+    private final Set<Thread> earlier = new HashSet<>(Thread.getAllStackTraces().keySet());
+
     App() {
+      earlier.remove(Thread.currentThread());
       setName("lines");
       start();
       ROOT.detachAppender("stderr");
@@ -40,6 +46,9 @@ class WithoutWeirTest {
     @Override
     protected void append(ILoggingEvent event) {
       String line = event.getFormattedMessage();
+      if (earlier.contains(Thread.currentThread())) {
+        return;
+      }
       if (event.getLoggerName().startsWith("weir.")
           || event.getThreadName().contains("weir-")
           || line.contains("weir-")
@@ -71,7 +80,6 @@ class WithoutWeirTest {
     var context = testApp.start(App.class, "test-weir-prefix=" + testApp.name + ".absent");
     App app = context.getBean(App.class);
     eventually(() -> app.taken.size() == 1);
-    context.close();
     assertThat(app.lines).singleElement().asString().contains("Weir is not installed");
   }
 
@@ -86,7 +94,6 @@ class WithoutWeirTest {
             App.class, "test-weir-brokers=" + address, "spring.kafka.bootstrap-servers=" + address);
     App app = context.getBean(App.class);
     eventually(testApp::acceptsTraffic);
-    context.close();
     assertThat(app.lines).singleElement().asString().contains("refused by " + address);
   }
 }

@@ -29,6 +29,7 @@ public record QueueSpec(
     RETRY
   }
 
+  /** Describes consumers that share their queue's records with the other instances. */
   public QueueSpec(String name, String group, List<String> topics, Pattern pattern) {
     this(name, group, topics, pattern, Kind.SHARED);
   }
