@@ -110,7 +110,7 @@ fn fleet_view(fleet: &Fleet, now: Millis) -> FleetView {
     FleetView {
         groups_total: unowned.clone().count(),
         groups: unowned.take(MAX_GROUPS).map(concern).collect(),
-        worst_groups: worst.take(FleetView::MAX_WORST_GROUPS).map(concern).collect(),
+        worst_groups: worst.take(GroupConcern::MAX_WORST).map(concern).collect(),
         watched_groups: ranked.len(),
         connect_problems: fleet.connect_problems().map(str::to_owned).collect(),
         limits: limit_views(fleet.limit_alerts().iter()),

@@ -7,7 +7,6 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::status::FleetView;
 use crate::events::{GroupLag, GroupName, GroupStatus, ServiceName};
 
 string_enum! {
@@ -40,6 +39,9 @@ pub struct GroupConcern {
 }
 
 impl GroupConcern {
+    /// The fleet's view leads with this many of the worst groups.
+    pub const MAX_WORST: usize = 10;
+
     pub fn new(group: &GroupLag, service: Option<&ServiceName>) -> Self {
         let GroupLag { status, lag, upper_bound, age_ms, .. } = *group;
         let (severity, why) = (GroupRank::from(group).severity(), group.reason.clone());
@@ -55,7 +57,7 @@ impl GroupConcern {
         all.sort_by_key(|one| {
             GroupRank { status: one.status, members: None, age_ms: one.age_ms }.sort_key()
         });
-        all.into_iter().take(FleetView::MAX_WORST_GROUPS).cloned().collect()
+        all.into_iter().take(Self::MAX_WORST).cloned().collect()
     }
 }
 

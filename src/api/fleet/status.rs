@@ -75,8 +75,6 @@ pub struct FleetView {
 impl FleetView {
     /// This view is rewritten about once a second, so at this age no node is writing it.
     pub const MAX_AGE: Millis = 15_000;
-    /// The view leads with this many of the worst groups.
-    pub const MAX_WORST_GROUPS: usize = 10;
     /// The sentence to show while `current` is false, because Weir is out of touch with Kafka.
     pub const BEHIND: &str =
         "Weir is behind its inputs. Until it has caught up, rules hold and nothing is marked down.";
