@@ -14,6 +14,7 @@ use super::wording::{decision_actor, decision_label, failure};
 use crate::api::alarms::AlarmView;
 use crate::api::letters::LetterView;
 use crate::domain::alarms::{Delivery, SkipCause};
+use crate::domain::dead_letters::ParkCause;
 use crate::domain::delivery::CallResult;
 use crate::events::{Decision, ReceiverName};
 
@@ -54,13 +55,27 @@ impl From<LetterView> for DescribedLetter {
             let result = one.result.as_ref().filter(|result| !result.ok)?;
             Some((one.attempt.to_string(), describe_failure(result)))
         });
-        // `view.kind` has the letter's last failure, and `view.cause` says why it was parked.
+        // `view.cause` says why the letter was parked.
         Self {
             parked_because: view.cause.map(|cause| cause.reason().into()),
-            last_failure: failure(view.kind.status, &view.kind.exception, &view.kind.error),
+            last_failure: last_failure(&view),
             attempt_failures: failed.collect(),
             view,
         }
+    }
+}
+
+/// Describes a letter's last failure. `kind` has how the work itself failed, so an attempt that
+/// Weir has refused, or could not write to Kafka, is only in the history.
+fn last_failure(LetterView { kind, history, cause, .. }: &LetterView) -> String {
+    let of_work = failure(kind.status, &kind.exception, &kind.error);
+    let is_blank = kind.status.is_none() && kind.exception.is_none() && kind.error.is_none();
+    match history.last().and_then(|one| one.result.as_ref()).filter(|result| !result.ok) {
+        Some(result) if is_blank => describe_failure(result),
+        Some(result) if *cause == Some(ParkCause::Refused) => {
+            format!("{}; before that: {of_work}", describe_failure(result))
+        }
+        _ => of_work,
     }
 }
 

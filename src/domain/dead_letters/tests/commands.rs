@@ -76,4 +76,9 @@ fn a_command_that_its_topic_would_refuse_parks_its_letter_and_holds_up_no_other(
     assert_eq!(rig.serve(2_000, |_| failure(503)).len(), 1);
     assert_eq!([&rig.rows["big"]["cause"], &rig.rows["small"]["cause"]], ["refused", "exhausted"]);
     assert_eq!(rig.tombstones, ["s/retry/small"]);
+    let view: crate::api::letters::LetterView =
+        serde_json::from_value(rig.rows["big"].clone()).unwrap();
+    let refusal = view.history[0].result.as_ref().unwrap().error.clone().unwrap();
+    let shown = crate::api::described::DescribedLetter::from(view).last_failure;
+    assert!(shown.starts_with(&refusal) && !shown.contains("no answer"), "{shown}");
 }
