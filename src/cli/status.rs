@@ -221,7 +221,7 @@ fn detail(service: &ServiceView, fleet: &FleetView) -> Vec<Option<String>> {
             [one.instance.to_string(), it.name.to_string(), kind, group]
         })
     });
-    let unprobed = service.instances.iter().filter_map(|one| {
+    let unknown_health = service.instances.iter().filter_map(|one| {
         let probe = one.probe.as_ref().filter(|probe| probe.status == DependencyStatus::Unknown)?;
         Some([one.instance.to_string(), probe.detail.clone()?])
     });
@@ -266,7 +266,7 @@ fn detail(service: &ServiceView, fleet: &FleetView) -> Vec<Option<String>> {
         ),
         table(["INSTANCE", "STATUS", "READY", "VERSION", "SEEN", "CONTROL", "REASON"], instances),
         table(["INSTANCE", "UNCONTROLLED", "KIND", "GROUP"], uncontrolled),
-        table(["NOT PROBED", "BECAUSE"], unprobed),
+        table(["NO HEALTH FROM", "BECAUSE"], unknown_health),
         table(["NO GAUGES FROM", "BECAUSE"], unscraped),
         table(["NOT APPLIED BY", "BECAUSE"], of_instances.chain(of_queues)),
         table(

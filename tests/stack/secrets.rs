@@ -95,7 +95,7 @@ fn a_registration_reaches_weirs_own_host_only_if_the_brokers_are_on_loopback_or_
     assert_eq!(admin_page.calls().len(), 0);
     let cause = service["instances"][0]["probe"]["detail"].as_str().unwrap();
     assert!(cause.contains("127.0.0.1 is outside probes.allow"), "{cause}");
-    assert_output(&weir.cli(&["status", "shop"]), 0, &["NOT PROBED", cause]);
+    assert_output(&weir.cli(&["status", "shop"]), 0, &["NO HEALTH FROM", cause]);
 
     weir.reload("probes = { interval = '100ms', allow = ['127.0.0.1'] }");
     weir.expect_service("shop", json!({"instances": [{"probe": {"status": "up"}}]}));
