@@ -7,6 +7,7 @@
 use std::ops::Range;
 
 use super::harness::*;
+use crate::domain::journal::Event;
 
 const WIDE: &str = "
 [[rule]]
@@ -176,6 +177,35 @@ fn a_wrong_address_of_a_dependency_is_guarded_and_an_outage_at_a_right_one_is_no
         fleet.probe_repeatedly(&db, first_answer, 1);
         fleet.probe_repeatedly(&db, "down", 4);
         assert_eq!(state(&fleet), expected, "{first_answer}");
+    }
+}
+
+#[test]
+fn a_rule_over_a_component_is_guarded_only_when_its_own_dependency_moves() {
+    let condition = "dependencies[\"gateway/db\"].status == \"down\"";
+    let rule = WIDE.replace("gauges.errors.sum > 5", condition);
+    let config = |[gateway, gate]: [u16; 2]| {
+        format!(
+            "{rule}[[dependency]]\nname = 'gateway'\nhttp = 'http://127.0.0.1:{gateway}/'\n\
+             [[dependency]]\nname = 'gate'\nhttp = 'http://127.0.0.1:{gate}/'"
+        )
+    };
+    let probe = |fleet: &mut TestFleet, db: &str| {
+        for _ in 0..4 {
+            fleet.run(500);
+            let page = json!({
+                "subject": {"dependency": "gateway"}, "at": fleet.now,
+                "status": "up", "components": {"db": db},
+            });
+            fleet.apply(fleet.now, [Event::Probe(serde_json::from_value(page).unwrap())]);
+        }
+    };
+    for (ports, expected) in [([2, 1], (0, true)), ([1, 2], (20, false))] {
+        let mut fleet = running(&config([1, 1]), None);
+        probe(&mut fleet, "up");
+        change(&mut fleet, &config(ports));
+        probe(&mut fleet, "down");
+        assert_eq!(state(&fleet), expected, "{ports:?}");
     }
 }
 
