@@ -56,7 +56,7 @@ impl MskIam {
     }
 
     pub async fn renew(&self) -> Result<Credential, String> {
-        let http = reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT).build();
+        let http = reqwest::Client::builder().no_gzip().connect_timeout(CONNECT_TIMEOUT).build();
         let context = Context::new()
             .with_env(OsEnv)
             .with_file_read(TokioFileRead)

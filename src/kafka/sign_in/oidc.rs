@@ -141,7 +141,7 @@ impl Oidc {
 
     /// Each renewal makes a client of its own, and so sees a file of authorities that has changed.
     fn http_client(&self) -> Result<reqwest::Client, String> {
-        let mut http = reqwest::Client::builder().redirect(redirect::Policy::none());
+        let mut http = reqwest::Client::builder().no_gzip().redirect(redirect::Policy::none());
         let from_file = self.ca_file.as_ref().map(|path| read_text(Path::new(path))).transpose();
         let from_file = from_file.map_err(|error| format!("{CA_FILE}: {error}"))?;
         if let Some(pem) = from_file.as_ref().or(self.ca_pem.as_ref()) {
