@@ -20,7 +20,7 @@ test:
 test-platforms:
 	dev/setup test kerberos node go
 	dev/with-stack cargo test --locked --all-features --test platforms -- $(ARGS)
-	$(if $(ARGS),,"$$(dev/setup python)/bin/pytest" -m platform --numprocesses 0 sdk/python/tests)
+	$(if $(ARGS),,dev/with-stack "$$(dev/setup python)/bin/pytest" -m platform --numprocesses 0 sdk/python/tests)
 	$(if $(ARGS),,$(MAKE) drivers && dev/with-stack "$$(dev/setup python)/bin/pytest" -m platform --numprocesses 0 -s tests/conformance)
 	$(if $(ARGS),,WEIR_CLIENTS=forward,python-asyncio dev/with-stack "$$(dev/setup python)/bin/pytest" tests/conformance)
 

@@ -29,8 +29,12 @@ async def lifespan(_):
         await client.wait_until_async(lambda _: client._supervisor.reconciler.phase == "stopping")
         emit("end")
 
+    def wait_for_handle(message):
+        asyncio.run_coroutine_threadsafe(handle(message), loop).result()
+
     name = os.environ["WEIR_PREFIX"]
-    queue = weir.Queue("work", [f"{name}.in"], handle)
+    handler = {"async": handle, "plain": wait_for_handle}[os.environ["HANDLER"]]
+    queue = weir.Queue("work", [f"{name}.in"], handler)
     async with weir.Client(weir.Service(name, queues=[queue], shutdown_timeout=3_600)) as client:
         yield
         closing.set()

@@ -127,7 +127,9 @@ def test_handlers_run_on_the_applications_loop_and_a_pause_waits_for_them(world)
     assert letters.first(id="l")["status"] == 503
 
 
-@pytest.mark.parametrize("ending", ["blocking shutdown", "end of the loop"])
+@pytest.mark.parametrize(
+    "ending", ["blocking shutdown", pytest.param("end of the loop", marks=pytest.mark.platform)]
+)
 def test_a_coroutine_that_is_cut_short_is_neither_committed_nor_handed_over(world, ending):
     letters, clients = world.kafka.create(f"{world.name}.dead-letters"), []
     world.feed([0, 1, 2])
@@ -165,10 +167,12 @@ def test_a_coroutine_that_is_cut_short_is_neither_committed_nor_handed_over(worl
     assert world.kafka.ends(letters) == {0: 0}
 
 
-def test_fastapi_ends_its_running_handler_and_commits_on_sigterm(world, tmp_path):
+@pytest.mark.platform
+@pytest.mark.parametrize("handler", ["async", "plain"])
+def test_fastapi_ends_its_running_handler_and_commits_on_sigterm(world, tmp_path, handler):
     world.feed([1, 2])
     command = [sys.executable, "-m", "uvicorn", "fastapi_service:app", "--port", str(free_port())]
-    variables = {"WEIR_BROKERS": world.kafka.brokers, "WEIR_PREFIX": world.name}
+    variables = {"WEIR_BROKERS": world.kafka.brokers, "WEIR_PREFIX": world.name, "HANDLER": handler}
     variables["PYTHONPATH"] = f"{ROOT}/sdk/python/src:{Path(__file__).parent}"
     server = Process(command, variables, tmp_path / "uvicorn.log")
     try:

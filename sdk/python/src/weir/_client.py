@@ -84,7 +84,10 @@ class Client:
         elif not isinstance(threading.current_thread(), Worker) and not in_handler.get():
             handler_loop = self._supervisor.handler_loop
             if self._thread.is_alive() and (loop := running_loop()) and loop is handler_loop.loop:
-                log.warning("the shutdown blocks the event loop; use `async with client`")
+                log.warning(
+                    "the shutdown blocks the event loop, so a handler that needs the loop cannot "
+                    "finish; use `async with client` or `await client.shutdown_async()`"
+                )
                 handler_loop.close()
             self._thread.join()
             atexit.unregister(self.shutdown)
