@@ -6,7 +6,7 @@
 //! of a service mostly share one, so a pack has each template once, and for each event only what
 //! differs. Nothing is lost, and a pack needs no other record, so a reader may start at any offset.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::mem::{replace, take};
 
 use serde::de::Error;
@@ -47,7 +47,7 @@ pub struct Packer {
     pack: Pack,
     /// The whole id of each event, since a stem may still become shorter.
     ids: Vec<InstanceId>,
-    templates_of: HashMap<ServiceName, Vec<usize>>,
+    templates_of: BTreeMap<ServiceName, Vec<usize>>,
     last_at: Millis,
     last_offsets: BTreeMap<(Topic, i32), i64>,
     /// Stands for the instance id in templates.
