@@ -169,8 +169,9 @@ fn an_alert_on_a_stall_outlasts_a_pause_unless_its_rule_asks_about_pauses() {
         ("service = 'orders'", "!(lagStatus in ['ok', 'paused'])", false),
     ] {
         let rule = format!("[[rule]]\nname = 'r'\n{selector}\nwhen = \"{when}\"\naction = 'alert'");
-        let mut fleet = TestFleet::new(&rule);
-        fleet.register(json!({"queues": [{"name": "a", "group": "g", "topics": ["t"]}]}));
+        let mut fleet = TestFleet::orders(&rule);
+        let queues = json!([{"name": "a", "group": "g", "topics": ["t"]}]);
+        fleet.register(json!({"instance": "one", "queues": queues}));
         let counts = |it: &TestFleet| ["alert", "resolve"].map(|kind| it.decisions_of(kind).len());
         fleet.poll_lag("g", 70, |_| 0);
         assert_eq!(counts(&fleet), [1, 0], "{rule}");
