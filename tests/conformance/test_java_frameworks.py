@@ -97,7 +97,8 @@ class Shop:
     def apply(self, command, **fields):
         """Sends an override, and returns Weir's decision that it has been applied."""
         before = len(self._decisions.all(command="applied"))
-        override = {"command": command, "service": self.name, **fields}
+        service = {} if "group" in fields else {"service": self.name}
+        override = {"command": command, **service, **fields}
         self.kafka.send(f"{self.name}.overrides", override)
         return self.expect(command, lambda: self._decisions.all(command="applied")[before:])[0]
 
@@ -180,8 +181,7 @@ def test_an_ordinary_spring_application_obeys_and_loses_nothing(shop, boot):
 
 @pytest.mark.parametrize("boot", MODULES)
 def test_a_topology_of_the_kafka_streams_binder_obeys(shop, boot, tmp_path):
-    (stream,) = (jar for jar in jars(boot) if "/spring-cloud-stream/" in jar)
-    version = stream.split("/")[-2]
+    version = {3: "4.3.0", 4: "5.1.1"}[boot]
     binder = f"org.springframework.cloud:spring-cloud-stream-binder-kafka-streams:{version}"
     shell(f"mvn -q -B dependency:copy -Dartifact={binder} -DoutputDirectory=lib", tmp_path)
     shop.create("streams")
@@ -205,7 +205,7 @@ def test_a_streams_application_without_spring_obeys_restarts_and_seeks(shop, boo
     shop.start("shop.PlainShop", classpath, settings)
     shop.obey_under_load({"streams": queue})
 
-    shop.apply("seek", queue=queue, to="earliest")
+    shop.apply("seek", group=queue, to="earliest")
     first = min(shop.sent)
     shop.expect("a repeat", lambda: len(shop.apps[0].events("streams", id=first)) == 2)
 

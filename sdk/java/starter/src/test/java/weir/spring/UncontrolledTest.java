@@ -10,6 +10,7 @@ import java.util.Map;
 import java.util.Properties;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
+import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.serialization.Serdes;
 import org.apache.kafka.streams.KafkaStreams;
 import org.apache.kafka.streams.StreamsBuilder;
@@ -84,7 +85,10 @@ class UncontrolledTest {
     settings.put("state.dir", state.toString());
     Map<String, ?> own = Map.of("group.id", name + ".plain", "auto.offset.reset", "earliest");
     try (var streams = new KafkaStreams(topology.build(), settings);
-        var plain = testApp.kafka.reader("poll loop", own)) {
+        var plain = testApp.kafka.reader("poll loop", own);
+        var lagReader = testApp.kafka.reader("lag reader", own)) {
+      // A consumer that never polls must not be listed.
+      lagReader.assign(List.of(new TopicPartition(name + ".work", 0)));
       streams.start();
       plain.subscribe(List.of(name + ".work"));
       eventually(() -> !plain.poll(Duration.ofMillis(50)).isEmpty());

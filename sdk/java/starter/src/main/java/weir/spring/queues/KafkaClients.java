@@ -41,8 +41,17 @@ public final class KafkaClients {
     return found;
   }
 
-  /** Returns whether a consumer has partitions or is in its group, unlike one that reads lag. */
+  /**
+   * Returns whether a consumer has polled, and has partitions or is in its group. One that reads
+   * lag, as for Spring Cloud Stream's metrics, may assign itself partitions but never polls.
+   */
   static boolean isConsuming(ObjectName consumer) {
+    String id = consumer.getKeyProperty("client-id");
+    if (query("kafka.consumer:type=consumer-metrics,client-id=" + id).stream()
+        .map(bean -> attribute(bean, "last-poll-seconds-ago"))
+        .anyMatch(age -> age instanceof Number seconds && seconds.doubleValue() < 0)) {
+      return false;
+    }
     if (attribute(consumer, "assigned-partitions") instanceof Number count
         && count.intValue() > 0) {
       return true;
