@@ -12,6 +12,7 @@ import org.springframework.context.annotation.Bean;
  */
 @EnableAutoConfiguration
 public class BoundShop {
+  /** Runs the application with the settings in the JVM's system properties. */
   public static void main(String[] arguments) {
     SpringApplication.run(BoundShop.class, arguments);
   }

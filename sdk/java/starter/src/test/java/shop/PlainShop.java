@@ -9,6 +9,7 @@ import weir.streams.WeirStreams;
 public final class PlainShop {
   private PlainShop() {}
 
+  /** Runs the application with the settings in the JVM's system properties. */
   public static void main(String[] arguments) {
     Runtime.getRuntime().addShutdownHook(new Thread(start(System.getProperties())::close));
   }

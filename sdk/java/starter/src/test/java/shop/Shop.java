@@ -20,6 +20,7 @@ import org.springframework.kafka.annotation.RetryableTopic;
 @EnableAutoConfiguration
 @EnableKafkaStreams
 public class Shop {
+  /** Runs the application with the settings in the JVM's system properties. */
   public static void main(String[] arguments) {
     SpringApplication.run(Shop.class, arguments);
   }

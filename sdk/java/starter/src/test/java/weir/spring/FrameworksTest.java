@@ -122,7 +122,6 @@ class FrameworksTest {
       startsPaused(app);
       pausesOnlyAtRest(app);
       KafkaStreams streams = context.getBean(StreamsBuilderFactoryBean.class).getKafkaStreams();
-      var bindings = context.getBean(BindingsLifecycleController.class);
       streams.pause();
       testApp.applyControl(false, "");
       feed();
@@ -131,7 +130,7 @@ class FrameworksTest {
       assertThat(app.entered).as("during the application's own pause").hasValue(1);
       streams.resume();
       eventually(() -> app.entered.get() == 2);
-      scales(app, bindings);
+      scales(app, context.getBean(BindingsLifecycleController.class));
     } finally {
       app.mayLeave.release(100);
     }

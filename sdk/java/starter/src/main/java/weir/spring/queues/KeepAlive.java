@@ -16,6 +16,7 @@ public final class KeepAlive {
     thread.start();
   }
 
+  /** Ends the thread. */
   public void release() {
     released.release();
   }

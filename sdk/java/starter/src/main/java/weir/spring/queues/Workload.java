@@ -23,8 +23,10 @@ public interface Workload {
     }
   }
 
+  /** Returns the name, group and topics of its queue. */
   QueueSpec spec();
 
+  /** Returns how its consumers reach Kafka. */
   Connection connection();
 
   /** Returns the number of consumers that the application has set. */
@@ -33,11 +35,13 @@ public interface Workload {
   /** Returns false if it keeps its number of consumers, so that a scale to 0 pauses it. */
   boolean isScalable();
 
+  /** Returns whether it can keep to a number of records a second. */
   boolean canThrottle();
 
   /** Returns whether it can be handed the record of a dead letter again. */
   boolean canReplay();
 
+  /** Sets what Weir demands of it, which takes effect later. */
   void setDesiredState(DesiredState next);
 
   /** Returns whether the last desired state is in full effect. */
@@ -46,6 +50,7 @@ public interface Workload {
   /** Returns whether Weir's pause is in force, and no record is being processed. */
   boolean isPaused();
 
+  /** Returns its numbers for a heartbeat. */
   Counts counts();
 
   /** Returns the Kafka client ids of the running consumers. */

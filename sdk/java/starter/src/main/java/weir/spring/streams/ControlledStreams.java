@@ -20,11 +20,13 @@ public abstract class ControlledStreams extends KafkaStreams {
   /** The commit that ends the work from before Weir's pause. It is null without such a pause. */
   private volatile ForcedCommit pauseByWeir;
 
+  /** Creates an instance whose Kafka clients come from the supplier. */
   protected ControlledStreams(
       Topology topology, Properties properties, KafkaClientSupplier clients) {
     super(topology, properties, clients);
   }
 
+  /** Creates an instance with the usual Kafka clients. */
   protected ControlledStreams(Topology topology, Properties properties) {
     super(topology, properties);
   }

@@ -69,6 +69,7 @@ public final class ManagedStreams implements Workload {
     }
   }
 
+  /** Creates the queue, whose callback asks for a heartbeat. */
   public ManagedStreams(Config config, Runnable onHeartbeatDue) {
     this.config = config;
     this.onHeartbeatDue = onHeartbeatDue;
