@@ -10,6 +10,8 @@ import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.Semaphore;
 import java.util.concurrent.atomic.AtomicInteger;
 import org.apache.kafka.clients.admin.Admin;
+import org.apache.kafka.clients.consumer.Consumer;
+import org.apache.kafka.clients.consumer.ConsumerRecord;
 import org.apache.kafka.common.TopicPartition;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.RegisterExtension;
@@ -101,7 +103,7 @@ class ObeyingTest {
     eventually(() -> app.taken.size() == 1);
     testApp.writeControl(false, "'work':{'instances':{'a':2}}");
     // Scaling restarts the container, here with polled records still unhandled.
-    eventually(() -> !testApp.container("work").isRunning());
+    eventually(() -> !testApp.container("work").isChildRunning());
     app.mayEnd.release(1_000);
     eventually(() -> app.taken.stream().distinct().count() == 100);
   }
@@ -138,13 +140,55 @@ class ObeyingTest {
     testApp.awaitHeartbeats(3);
     assertThat(app.taken).containsExactly("1", "3", "5", "7", "9");
 
+    // The partition's pause outlasts the consumer, and a stop counts while Weir closes another.
     testApp.applyControl(false, "'work':{'consumers':0}");
-    eventually(() -> testApp.container("work").isRunning());
+    app.mayEnd.drainPermits();
+    testApp.applyControl(false, "");
+    testApp.feed("work", 2);
+    eventually(() -> app.taken.size() == 6);
+    assertThat(testApp.container("work").isPartitionPaused(partition)).isTrue();
+    testApp.writeControl(false, "'work':{'consumers':0}");
+    eventually(() -> !testApp.container("work").isChildRunning());
     testApp.container("work").stop();
+    app.mayEnd.release(1_000);
     assertThat(queue(testApp.applyControl(false, ""), "work").count("consumers")).isZero();
     testApp.container("work").resumePartition(partition);
     testApp.container("work").start();
-    eventually(() -> app.taken.size() == 10);
+    eventually(() -> app.taken.size() == 12);
+  }
+
+  static class PausesItsConsumer {
+    final Queue<String> taken = new ConcurrentLinkedQueue<>();
+
+    @KafkaListener(id = "work", idIsGroup = false, topics = "${test}.work")
+    void take(ConsumerRecord<String, String> record, Consumer<?, ?> consumer) {
+      if (record.partition() == 0) {
+        consumer.pause(List.of(new TopicPartition(record.topic(), 0)));
+      }
+      taken.add(record.value());
+    }
+  }
+
+  @Test
+  void keepsStopAtTheStartAndPauseOnTheConsumerItself() throws Exception {
+    testApp.createTopics("work").feed("work", 1);
+    final Queue<String> taken =
+        testApp
+            .start(PausesItsConsumer.class, "weir.obey=or-hold")
+            .getBean(PausesItsConsumer.class)
+            .taken;
+    testApp.container("work").stop();
+    testApp.createTopics("control");
+    assertThat(queue(testApp.applyControl(false, ""), "work").count("consumers")).isZero();
+
+    testApp.container("work").start();
+    eventually(() -> taken.size() == 1);
+    testApp.applyControl(true, "");
+    testApp.feed("work", 4);
+    testApp.applyControl(false, "");
+    eventually(() -> taken.size() >= 3);
+    testApp.awaitHeartbeats(3);
+    assertThat(taken).containsExactly("0", "1", "3");
   }
 
   static class FailingBatches {

@@ -98,12 +98,12 @@ class StartingTest {
       eventually(() -> problems.text() != null);
       assertThat(problems.text()).contains("no listener consumes", "no broker answers");
       assertThat(testApp.acceptsTraffic()).isFalse();
-      assertThat(testApp.container("work").isRunning()).isFalse();
+      assertThat(testApp.container("work").isChildRunning()).isFalse();
       context.close();
 
       testApp.start(App.class, silentWeirBrokers, "spring.kafka.bootstrap-servers=" + address);
       eventually(testApp::acceptsTraffic);
-      assertThat(testApp.container("work").isRunning()).isFalse();
+      assertThat(testApp.container("work").isChildRunning()).isFalse();
     }
   }
 

@@ -1,7 +1,10 @@
 package weir.spring.listeners;
 
 import java.time.Duration;
+import java.util.HashSet;
+import java.util.Set;
 import java.util.concurrent.atomic.AtomicLong;
+import org.apache.kafka.common.TopicPartition;
 import org.springframework.kafka.listener.MessageListenerContainer;
 import weir.spring.wire.Deadline;
 
@@ -27,6 +30,15 @@ final class ConsumerHandle {
 
   /** The number of the pause for which the consumer's poll was last woken. */
   volatile long wokenIn = -1;
+
+  /** Whether a call has failed since the last poll, so that the error handler may be at work. */
+  volatile boolean isInErrorHandler;
+
+  /** The partitions that the application has paused on the {@code Consumer} itself. */
+  final Set<TopicPartition> pausedDirectly = new HashSet<>();
+
+  /** Whether Spring has paused the consumer for Weir, and will then resume those partitions too. */
+  boolean mustPauseDirectlyAgain;
 
   /** The batch that the error handler has, or null. */
   volatile FailedBatch failedBatch;
@@ -85,6 +97,7 @@ final class ConsumerHandle {
   }
 
   void countFailed(int records) {
+    isInErrorHandler = true;
     failed.addAndGet(records);
     stuckAt = Deadline.in(STUCK_AFTER);
     callsAtFailure = calls();

@@ -99,7 +99,9 @@ final class ConsumerHooks
         handle.throttled.afterRecords();
       }
       handle.pollState.pauseWhileRecordsAreSetAside();
+      handle.isInErrorHandler = false;
       pauses.afterErrorHandler(handle);
+      pauses.keepDirectPauses(handle, consumer);
       // This pauses the consumer again if the application has resumed it during Weir's pause.
       pauses.enforce(handle);
     }

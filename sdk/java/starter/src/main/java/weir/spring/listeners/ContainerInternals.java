@@ -1,9 +1,11 @@
 package weir.spring.listeners;
 
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.Map;
 import java.util.Properties;
 import java.util.Set;
+import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.locks.Lock;
 import org.apache.kafka.common.TopicPartition;
 import org.springframework.beans.DirectFieldAccessor;
@@ -12,6 +14,7 @@ import org.springframework.kafka.core.ConsumerFactory;
 import org.springframework.kafka.core.DefaultKafkaConsumerFactory;
 import org.springframework.kafka.listener.AbstractMessageListenerContainer;
 import org.springframework.kafka.listener.BatchInterceptor;
+import org.springframework.kafka.listener.ConcurrentMessageListenerContainer;
 import org.springframework.kafka.listener.DelegatingMessageListener;
 import org.springframework.kafka.listener.MessageListenerContainer;
 import org.springframework.kafka.listener.RecordInterceptor;
@@ -80,7 +83,7 @@ final class ContainerInternals {
     return field(listener, "handlerMethod.delegatingHandler");
   }
 
-  /** Returns a concurrent container's own set, which its {@code pausePartition} leaves empty. */
+  /** Returns a container's own set. A concurrent one's {@code pausePartition} leaves it empty. */
   static Set<TopicPartition> ownPausedPartitions(MessageListenerContainer container) {
     return field(container, "pauseRequestedPartitions");
   }
@@ -98,6 +101,47 @@ final class ContainerInternals {
       }
       new DirectFieldAccessor(container).setPropertyValue("running", running);
       return true;
+    } finally {
+      lock.unlock();
+    }
+  }
+
+  /**
+   * Begins to close a container's consumers, and leaves it marked as running. It returns false if
+   * the container was already stopped.
+   */
+  static boolean stopConsumers(MessageListenerContainer container, Runnable onClosed) {
+    Lock lock = field(container, "lifecycleLock");
+    AtomicInteger openConsumers = field(container, "startedContainers");
+    lock.lock();
+    try {
+      if (!container.isRunning()) {
+        return false;
+      }
+      container.stop(onClosed);
+      // While this count is positive, a stop() waits for a callback that would never come. When it
+      // reaches 0, Spring drops the consumers' containers, which hold the paused partitions. The
+      // next start resets it.
+      openConsumers.set(Integer.MIN_VALUE / 2);
+      return markRunning(container, true);
+    } finally {
+      lock.unlock();
+    }
+  }
+
+  /**
+   * Starts a container after {@link #stopConsumers}. Spring Kafka 3 keeps a {@code pausePartition}
+   * only in the container of the partition's consumer, so it is copied to the new ones.
+   */
+  static void startKeepingPausedPartitions(ConcurrentMessageListenerContainer<?, ?> container) {
+    // A new consumer needs this lock before its first poll.
+    Lock lock = field(container, "lifecycleLock");
+    lock.lock();
+    try {
+      Set<TopicPartition> paused = new HashSet<>();
+      container.getContainers().forEach(child -> paused.addAll(ownPausedPartitions(child)));
+      container.start();
+      container.getContainers().forEach(child -> paused.forEach(child::pausePartition));
     } finally {
       lock.unlock();
     }

@@ -68,7 +68,7 @@ public final class ManagedListener implements Workload {
   private boolean restoreAutoStartup;
 
   /**
-   * Whether the container is marked as running although Weir keeps it at 0 consumers. Spring
+   * Whether the container is marked as running although Weir has stopped its consumers. Spring
    * ignores a {@code stop()} of a stopped container, so the application's would go unnoticed.
    */
   private boolean isMarkedRunning;
@@ -206,6 +206,7 @@ public final class ManagedListener implements Workload {
       container.setAutoStartup(false);
       restoreAutoStartup = true;
       markStoppedByWeir();
+      isMarkedRunning = !startsItself && ContainerInternals.markRunning(container, true);
     }
   }
 
@@ -309,7 +310,10 @@ public final class ManagedListener implements Workload {
     registryHasStarted |= registryRuns.getAsBoolean();
     // A consumer that closes before its futures complete has their records processed twice.
     boolean draining =
-        asynchronous && container.isRunning() && container.getContainers().size() != count(wanted);
+        asynchronous
+            && container.isRunning()
+            && !isHeld()
+            && container.getContainers().size() != count(wanted);
     boolean pauseIsRight = applyPause(wanted, draining);
     boolean slowing = pauses.pauseWhile(throttles::needsPause);
     if (!scalable && wanted.scaledToZero() && startsAtCommits()) {
@@ -365,35 +369,26 @@ public final class ManagedListener implements Workload {
    * concurrency only at a start, so all consumers restart.
    */
   private boolean applyCount(int count) throws InterruptedException {
-    if (isMarkedRunning
-        && container.isRunning()
-        && !container.isChildRunning()
-        && (count == 0 || !registryRuns.getAsBoolean())) {
-      return count == 0;
-    }
-    unmarkRunning();
-    // The second check is needed because the application may stop the container while its consumers
-    // are counted, and then it must stay stopped.
-    if (container.isRunning()
-        && (count == 0 || container.getContainers().size() != count)
-        && container.isRunning()) {
-      if (!registryRuns.getAsBoolean()) {
-        return false;
+    if (!isHeld()) {
+      unmarkRunning();
+      if (container.isRunning() && (count == 0 || container.getContainers().size() != count)) {
+        if (!registryRuns.getAsBoolean()) {
+          return false;
+        }
+        log.info("The queue {} goes to {} consumers", spec.name(), count);
+        markStoppedByWeir();
+        isMarkedRunning = ContainerInternals.stopConsumers(container, wake::raise);
+        if (!isMarkedRunning) {
+          // The application has just stopped the container, so it must stay stopped.
+          clearStoppedByWeir();
+        }
       }
-      log.info("The queue {} goes to {} consumers", spec.name(), count);
-      markStoppedByWeir();
-      container.stop(wake::raise);
     }
-    if (!container.isRunning()) {
+    if (isHeld() || !container.isRunning()) {
       setCount(count);
+      updateMark();
       if (handles.count() > 0) {
         return false;
-      }
-      if (isOfBinding() && !bindingRuns.getAsBoolean()) {
-        clearStoppedByWeir();
-      }
-      if (keepAlive != null && count == 0 && !desired.waiting() && registryRuns.getAsBoolean()) {
-        isMarkedRunning = ContainerInternals.markRunning(container, true);
       }
       if (keepAlive != null || count == 0) {
         staticMembers.removeClosed();
@@ -404,12 +399,34 @@ public final class ManagedListener implements Workload {
       if (!registryRuns.getAsBoolean()) {
         return false;
       }
-      container.start();
+      unmarkRunning();
+      if (keepAlive == null) {
+        return true;
+      }
+      ContainerInternals.startKeepingPausedPartitions(container);
     }
     clearStoppedByWeir();
     long running =
         container.getContainers().stream().filter(MessageListenerContainer::isRunning).count();
     return handles.count() == running;
+  }
+
+  /** Returns whether the container runs only by Weir's mark, with no consumer that is to stay. */
+  private boolean isHeld() {
+    return isMarkedRunning && container.isRunning() && !container.isChildRunning();
+  }
+
+  /** Marks a container that Weir has stopped as running, whenever that does no harm. */
+  private void updateMark() {
+    if (isOfBinding() && !bindingRuns.getAsBoolean()) {
+      clearStoppedByWeir();
+    }
+    // Spring's error handlers go on with their backoffs for as long as the container runs.
+    if (keepAlive == null || handles.all().stream().anyMatch(handle -> handle.isInErrorHandler)) {
+      unmarkRunning();
+    } else if (!isMarkedRunning && registryRuns.getAsBoolean()) {
+      isMarkedRunning = ContainerInternals.markRunning(container, true);
+    }
   }
 
   private void unmarkRunning() {

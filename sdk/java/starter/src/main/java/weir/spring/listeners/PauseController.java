@@ -2,6 +2,7 @@ package weir.spring.listeners;
 
 import java.util.HashSet;
 import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Predicate;
 import org.apache.kafka.clients.consumer.Consumer;
 import org.apache.kafka.common.TopicPartition;
@@ -27,7 +28,7 @@ final class PauseController {
   private volatile long pauseNumber;
 
   /** The consumers whose flag Weir has set, and has yet to clear. */
-  private final Set<ConsumerHandle> flagged = new HashSet<>();
+  private final Set<ConsumerHandle> flagged = ConcurrentHashMap.newKeySet();
 
   /** The consumers that {@link #pauseWhile} has paused. */
   private final Set<ConsumerHandle> pausedSingly = new HashSet<>();
@@ -164,6 +165,26 @@ final class PauseController {
   }
 
   /**
+   * Notes, on a consumer's thread after each poll, what the application has paused on the {@code
+   * Consumer} itself. It pauses that again once Spring has resumed all partitions for Weir.
+   */
+  void keepDirectPauses(ConsumerHandle handle, Consumer<?, ?> consumer) {
+    Set<TopicPartition> direct = handle.pausedDirectly;
+    if (handle.pollState.isPaused()) {
+      direct.retainAll(consumer.paused());
+      return;
+    }
+    if (handle.mustPauseDirectlyAgain) {
+      handle.mustPauseDirectlyAgain = false;
+      direct.retainAll(consumer.assignment());
+      consumer.pause(direct);
+    }
+    direct.clear();
+    direct.addAll(consumer.paused());
+    handle.pollState.removePausedBySpring(direct);
+  }
+
+  /**
    * Notes, on a consumer's thread, whether the consumer has paused all its partitions. Spring's
    * {@code isContainerPaused} is no substitute: it stays false for a consumer without partitions.
    */
@@ -171,9 +192,14 @@ final class PauseController {
     // A future that fails leaves its record to the error handler, so the futures are read first.
     handle.hasAsyncWork = handles.hasOpenFutures() || handle.pollState.hasUnfinishedRecords();
     enforce(handle);
-    long current = pauseNumber;
+    final long current = pauseNumber;
     if (!handle.child.isPauseRequested()) {
       return;
+    }
+    if (flagged.contains(handle) && handle.pollState.isPaused()) {
+      handle.mustPauseDirectlyAgain = true;
+      // The application may have resumed partitions on the Consumer itself.
+      consumer.pause(consumer.assignment());
     }
     if (pausedByWeir) {
       // Spring would pass these on at once if the application resumed the container.

@@ -21,6 +21,8 @@ final class PollState {
   private static final Field FAILED_FUTURES = field(LOOP.getType(), "failedRecords");
   private static final Field SET_ASIDE = field(LOOP.getType(), "remainingRecords");
   private static final Field PAUSED = field(LOOP.getType(), "consumerPaused");
+  private static final Field PAUSED_SINGLY = field(LOOP.getType(), "pausedPartitions");
+  private static final Field PAUSED_FOR_NACK = field(LOOP.getType(), "pausedForNack");
   private static final Field MUST_PAUSE = field(LOOP.getType(), "pauseForPending");
   private static final Field CONSUMER = field(LOOP.getType(), "consumer");
   private static final Field AUTO_COMMIT = field(LOOP.getType(), "autoCommit");
@@ -56,8 +58,7 @@ final class PollState {
    * container permanently.
    */
   void pauseWhileRecordsAreSetAside() {
-    if (ReflectionUtils.getField(SET_ASIDE, loop) != null
-        && Boolean.FALSE.equals(ReflectionUtils.getField(PAUSED, loop))) {
+    if (ReflectionUtils.getField(SET_ASIDE, loop) != null && !isPaused()) {
       ReflectionUtils.setField(MUST_PAUSE, loop, true);
     }
   }
@@ -78,6 +79,17 @@ final class PollState {
     }
     ReflectionUtils.setField(SET_ASIDE, loop, null);
     return 0;
+  }
+
+  /** Returns whether Spring has paused the whole consumer. */
+  boolean isPaused() {
+    return Boolean.TRUE.equals(ReflectionUtils.getField(PAUSED, loop));
+  }
+
+  /** Takes out the partitions that Spring has paused one by one, or for a {@code nack}. */
+  void removePausedBySpring(Collection<TopicPartition> partitions) {
+    partitions.removeAll((Collection<?>) ReflectionUtils.getField(PAUSED_SINGLY, loop));
+    partitions.removeAll((Collection<?>) ReflectionUtils.getField(PAUSED_FOR_NACK, loop));
   }
 
   boolean autoCommits() {
