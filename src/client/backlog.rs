@@ -60,10 +60,10 @@ impl BacklogMeter {
     }
 
     /// Counts the partitions of the queue's topics once, so that a throttle can start at once, and
-    /// again while a throttle depends on the count.
+    /// again each second of a throttle, whose shares shrink when a partition is added.
     fn count_partitions(&self) {
         let is_needed = self.reconciler.with_pool(self.queue, |pool| {
-            pool.uses_partition_count
+            pool.bucket.is_some()
                 || (pool.partition_count.is_none() && !pool.members.is_empty())
         });
         if !is_needed {

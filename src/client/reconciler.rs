@@ -81,9 +81,6 @@ pub(super) struct Pool {
     pub bucket: Option<TokenBucket>,
     /// The number of partitions of the queue's topics, once it is known.
     pub partition_count: Option<usize>,
-    /// Whether the throttle's rate depends on `partition_count`, because the control record lists
-    /// no share for some assigned partition.
-    pub uses_partition_count: bool,
     /// The number of retries of this queue's letters that are running.
     retries: u32,
 }
@@ -324,12 +321,11 @@ impl Reconciler {
         let control = state.control.as_deref().and_then(|control| control.queues.get(name));
         let pool = &mut state.pools[queue];
         if let Some(control) = control.filter(|control| control.rate.is_some()) {
-            let (rate, unlisted) = instance_rate(control, &pool.partitions(), pool.partition_count);
+            let rate = instance_rate(control, &pool.partitions(), pool.partition_count);
             let now = Instant::now();
             pool.bucket.get_or_insert_with(|| TokenBucket::new(now)).set_rate(rate, now);
-            pool.uses_partition_count = unlisted > 0;
         } else {
-            (pool.bucket, pool.uses_partition_count) = (None, false);
+            pool.bucket = None;
         }
         for member in pool.members.values_mut() {
             member.set_throttled(pool.bucket.is_some());

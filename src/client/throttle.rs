@@ -63,21 +63,23 @@ impl TokenBucket {
     }
 }
 
-/// Sums the shares of the `assigned` partitions, and counts those that the record does not list.
-/// Each of these gets an even share of `rate` among the `subscribed` partitions of the queue's
-/// topics, or nothing while that number is unknown.
+/// Sums the shares of the `assigned` partitions. One that the record does not list gets an even
+/// share of `rate` among the `subscribed` partitions of the queue's topics, or nothing while that
+/// number is unknown. The listed shares shrink to make room, so that the total stays at `rate`.
 pub(super) fn instance_rate(
     control: &QueueControl,
     assigned: &[Partition],
     subscribed: Option<usize>,
-) -> (f64, usize) {
+) -> f64 {
     let share = |(topic, number): &Partition| {
         control.partition_rates.get(topic)?.get(usize::try_from(*number).ok()?).copied()
     };
-    let listed: Vec<f64> = assigned.iter().filter_map(share).collect();
-    let (rate, unlisted) = (control.rate.unwrap_or(0.0), assigned.len() - listed.len());
-    let even = subscribed.map_or(0.0, |count| rate / count.max(assigned.len()).max(1) as f64);
-    (listed.iter().sum::<f64>() + even * unlisted as f64, unlisted)
+    let Some(count) = subscribed.map(|count| count.max(assigned.len()).max(1) as f64) else {
+        return assigned.iter().filter_map(share).sum();
+    };
+    let listed: usize = control.partition_rates.values().map(Vec::len).sum();
+    let (scale, even) = ((listed as f64 / count).min(1.0), control.rate.unwrap_or(0.0) / count);
+    assigned.iter().map(|partition| share(partition).map_or(even, |share| share * scale)).sum()
 }
 
 #[cfg(test)]
@@ -125,12 +127,16 @@ mod tests {
     }
 
     #[test]
-    fn an_unlisted_partition_gets_an_even_share_once_the_partitions_are_counted() {
+    fn unlisted_partitions_take_their_even_shares_from_the_listed_ones() {
         let control = serde_json::json!({"rate": 60, "partitionRates": {"a": [40, 15, 5]}});
         let control: QueueControl = serde_json::from_value(control).unwrap();
         let assigned = [("a", 0), ("a", 2), ("a", 3), ("b", 0)].map(|(t, n)| (t.to_owned(), n));
-        assert_eq!(instance_rate(&control, &assigned[..2], None), (45.0, 0));
-        assert_eq!(instance_rate(&control, &assigned, None), (45.0, 2));
-        assert_eq!(instance_rate(&control, &assigned, Some(6)), (65.0, 2));
+        assert_eq!(instance_rate(&control, &assigned, None), 45.0);
+        assert_eq!(instance_rate(&control, &assigned[..2], Some(3)), 45.0);
+        assert_eq!(instance_rate(&control, &assigned[..2], Some(2)), 45.0);
+        // Another instance holds the other two partitions, and the two rates add up to 60.
+        let others = [("a", 1), ("b", 1)].map(|(t, n)| (t.to_owned(), n));
+        assert_eq!(instance_rate(&control, &assigned, Some(6)), 42.5);
+        assert_eq!(instance_rate(&control, &others, Some(6)), 17.5);
     }
 }

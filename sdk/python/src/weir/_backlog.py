@@ -54,10 +54,10 @@ class BacklogMeter:
 
     def _count_partitions(self, kafka: Consumer) -> None:
         """Counts the partitions of the queue's topics once, so that a throttle can start at once,
-        and again while a throttle depends on the count.
+        and again throughout a throttle, whose shares shrink when a partition is added.
         """
         pool = self._pool
-        if pool.uses_partition_count or (pool.partition_count is None and pool.members):
+        if pool.bucket is not None or (pool.partition_count is None and pool.members):
             with suppress(KafkaException):
                 count = sum(
                     len(kafka.list_topics(topic, REQUEST_TIMEOUT).topics[topic].partitions)

@@ -90,9 +90,6 @@ class Pool:
     bucket: TokenBucket | None = None
     # The number of partitions of the queue's topics, once it is known.
     partition_count: int | None = None
-    # Whether the throttle's rate depends on that number, because the control record lists no share
-    # for some assigned partition.
-    uses_partition_count: bool = False
 
     def state(self) -> QueueState:
         members = self.members.values()
@@ -334,7 +331,7 @@ class Reconciler:
         """Sets a queue's rate on this instance, from the control record and its partitions."""
         control = None if self._control is None else self._control.queues.get(pool.queue.name)
         if control is None or control.rate is None:
-            pool.bucket, pool.uses_partition_count = None, False
+            pool.bucket = None
         else:
             now = time.monotonic()
             if pool.bucket is None:
@@ -342,9 +339,8 @@ class Reconciler:
                 # The running batches have paid for nothing, so they end.
                 for member in pool.members.values():
                     member.halt = True
-            rate, unlisted = instance_rate(control, self.partitions(pool), pool.partition_count)
+            rate = instance_rate(control, self.partitions(pool), pool.partition_count)
             pool.bucket.set_rate(rate, now)
-            pool.uses_partition_count = unlisted > 0
         # A ticket that outlasted a pause would let every consumer start at once.
         if pool.bucket is None or pool.paused:
             for member in pool.members.values():

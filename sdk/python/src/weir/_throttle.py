@@ -55,13 +55,15 @@ class TokenBucket:
 
 def instance_rate(
     control: QueueControl, assigned: Collection[Partition], subscribed: int | None
-) -> tuple[float, int]:
-    """Sums the shares of the `assigned` partitions, and counts those that the record does not list.
-    Each of these gets an even share of the rate among the `subscribed` partitions of the queue's
-    topics, or nothing while that number is unknown.
+) -> float:
+    """Sums the shares of the `assigned` partitions. One that the record does not list gets an even
+    share of the rate among the `subscribed` partitions of the queue's topics, or nothing while that
+    number is unknown. The listed shares shrink to make room, so that the total stays at the rate.
     """
     shares = control.partition_rates
     listed = [shares[topic][n] for topic, n in assigned if n < len(shares.get(topic, ()))]
-    unlisted = len(assigned) - len(listed)
-    even = 0.0 if subscribed is None else (control.rate or 0) / max(subscribed, len(assigned), 1)
-    return sum(listed) + even * unlisted, unlisted
+    if subscribed is None:
+        return sum(listed)
+    count = max(subscribed, len(assigned), 1)
+    scale = min(sum(map(len, shares.values())) / count, 1.0)
+    return sum(listed) * scale + (control.rate or 0) / count * (len(assigned) - len(listed))

@@ -15,7 +15,6 @@ import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.config.ConfigDef;
 import org.apache.kafka.common.errors.TimeoutException;
 import weir.spring.wire.Deadline;
-import weir.spring.wire.Rate;
 
 /**
  * A proxy of a Kafka consumer whose {@code poll} returns only as many records as the queue's token
@@ -213,10 +212,7 @@ final class ThrottledConsumer implements InvocationHandler {
     protectFromAutoCommit();
     fetched.fetch(timeout, (int) Math.min(throttle.perSecond(), MAX_READ_AHEAD));
     Set<TopicPartition> assigned = consumer.assignment();
-    Rate rate = throttle.rate();
-    if (rate != null
-        && !assigned.stream().allMatch(rate::lists)
-        && (countAgain.hasPassed() || !assigned.equals(countedFor))) {
+    if (throttle.rate() != null && (countAgain.hasPassed() || !assigned.equals(countedFor))) {
       countSubscribedPartitions(assigned);
     }
     throttle.assign(this, assigned, subscribedPartitions);
@@ -228,7 +224,7 @@ final class ThrottledConsumer implements InvocationHandler {
     }
   }
 
-  /** Counts the partitions of the queue's topics, over which a rate without shares is split. */
+  /** Counts the partitions of the queue's topics, since the control record may not list all. */
   private void countSubscribedPartitions(Set<TopicPartition> assigned) {
     Duration interval = METADATA_INTERVAL;
     try {

@@ -36,18 +36,21 @@ public record Rate(double total, Map<String, List<Double>> shares) {
     return rate;
   }
 
-  public boolean lists(TopicPartition partition) {
+  private boolean lists(TopicPartition partition) {
     return partition.partition() < shares.getOrDefault(partition.topic(), List.of()).size();
   }
 
   /**
-   * Returns a partition's records a second.
+   * Returns a partition's records a second. One without a share gets an even part of the total, and
+   * the listed shares shrink to make room for it.
    *
    * @param subscribed how many partitions the consumer's topics have, or 0 while that is unknown
    */
   public double of(TopicPartition partition, int subscribed) {
     if (lists(partition)) {
-      return shares.get(partition.topic()).get(partition.partition());
+      double listed = shares.values().stream().mapToInt(List::size).sum();
+      double scale = subscribed > listed ? listed / subscribed : 1;
+      return shares.get(partition.topic()).get(partition.partition()) * scale;
     }
     return subscribed == 0 ? 0 : total / subscribed;
   }

@@ -24,8 +24,8 @@ class ThrottleTest {
   @ValueSource(doubles = {2, 50, 5_000})
   void splitsThePooledRateBetweenBusyConsumers(double rate) {
     throttle.setRate(new Rate(rate, Map.of("t", List.of(rate * 0.9, rate * 0.1))));
-    assign("a", 0);
-    assign("b", 1);
+    throttle.assign("a", Set.of(new TopicPartition("t", 0)), 2);
+    throttle.assign("b", Set.of(new TopicPartition("t", 1)), 2);
     int first = 0;
     int second = 0;
     for (; millis < 100_000; millis += 10) {
@@ -34,6 +34,17 @@ class ThrottleTest {
     }
     assertThat((double) first + second).isBetween(rate * 97, rate * 100);
     assertThat((double) second).isBetween(first * 0.9, first * 1.1);
+  }
+
+  @Test
+  void takesTheSharesOfUnlistedPartitionsFromTheListedOnes() {
+    throttle.setRate(new Rate(40, Map.of("t", List.of(30.0, 10.0))));
+    assign("a", 0);
+    assertThat(throttle.perSecond()).isEqualTo(15);
+    assign("b", 1);
+    assign("c", 2);
+    assign("d", 3);
+    assertThat(throttle.perSecond()).isEqualTo(40);
   }
 
   @Test
