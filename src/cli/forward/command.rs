@@ -23,7 +23,10 @@ const DEFAULT_DEPENDENCY: &str = "handler";
 
 /// These keep a consumer's prefetch to about a megabyte. librdkafka's own limit is 64 MB, and it
 /// would give one partition a megabyte of calls before the next gets its turn.
-const PREFETCH: [(&str, &str); 4] = [
+///
+/// So small a prefetch runs dry while a fetch waits on idle partitions, hence the short wait.
+const PREFETCH: [(&str, &str); 5] = [
+    ("fetch.wait.max.ms", "100"),
     ("queued.min.messages", "1000"),
     ("queued.max.messages.kbytes", "1024"),
     ("fetch.max.bytes", "262144"),
