@@ -10,6 +10,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
+use rdkafka::groups::GroupMemberInfo;
 use rdkafka::producer::FutureRecord;
 
 use crate::harness::cleanup::remove_groups_and_topics;
@@ -24,7 +25,7 @@ use weir_testkit::{TIMEOUT, unique, wait_until};
 
 const MIN_RATIO: f64 = 0.7;
 const MAX_MB: f64 = 50.0;
-/// The time from a stable group to the measurement, in which its consumers begin to fetch.
+/// The time from the last assignment to the measurement, in which the consumers begin to fetch.
 const WARM_UP: Duration = Duration::from_secs(1);
 /// The topic lasts for a round and this much more, at the bare client's rate.
 const SPARE_SECONDS: f64 = 7.0;
@@ -112,10 +113,15 @@ impl Bench {
         let (admin, group, idle) = (admin(), format!("{service}.work"), self.calls.load(Relaxed));
         let mut command = forward(prefix, service, topic, &self.handler.url);
         let mut process = Process::spawn(command.args(["--consumers", &consumers.to_string()]));
-        wait_until("a stable group", || {
+        wait_until("partitions for every consumer", || {
             let list = admin.inner().fetch_group_list(Some(&group), TIMEOUT).unwrap();
-            let mut groups = list.groups().iter();
-            groups.any(|one| one.state() == "Stable" && one.members().len() == consumers)
+            let mut groups = list.groups().iter().filter(|one| one.state() == "Stable");
+            // A cooperative group is also stable between the two rebalances that move a partition,
+            // while its new members hold nothing. An assignment names the topics that it has.
+            let has_partitions = |member: &&GroupMemberInfo| {
+                String::from_utf8_lossy(member.assignment().unwrap_or_default()).contains(topic)
+            };
+            groups.any(|one| one.members().iter().filter(has_partitions).count() == consumers)
                 && self.calls.load(Relaxed) > idle
         });
         sleep(WARM_UP);
