@@ -63,8 +63,7 @@ impl BacklogMeter {
     /// again each second of a throttle, whose shares shrink when a partition is added.
     fn count_partitions(&self) {
         let is_needed = self.reconciler.with_pool(self.queue, |pool| {
-            pool.bucket.is_some()
-                || (pool.partition_count.is_none() && !pool.members.is_empty())
+            pool.bucket.is_some() || (pool.partition_count.is_none() && !pool.members.is_empty())
         });
         if !is_needed {
             return;

@@ -61,12 +61,17 @@ fn it_waits_out_an_outage_obeys_a_pause_and_hands_over_only_what_the_service_ref
     target.expect(1, |call| call.body == "later");
     weir.expect_service(&service, json!({"dependencies": {"handler": "down"}, "ready": false}));
 
-    assert_output(&weir.cli_line(&format!("pause {service} --wait")), 0, &[]);
+    // The forwarder's heartbeat confirms the pause. `--wait` would also wait out the seconds in
+    // which a Weir that has just started listens for other instances.
+    assert_output(&weir.cli_line(&format!("pause {service}")), 0, &[]);
+    let pause = setup.tail("control").expect(json!({"service": service, "paused": true}));
+    let confirmed = json!({"generation": pause["generation"], "queues": [{"paused": true}]});
+    setup.tail("heartbeats").expect(confirmed);
     let (calls, mut letters) = (target.calls().len(), setup.tail("dead-letters"));
     status.store(302, SeqCst);
     assert_eq!(letters.count(json!({})), 0);
     assert_eq!(target.calls().len(), calls);
-    assert_output(&weir.cli_line(&format!("resume {service} --wait")), 0, &[]);
+    assert_output(&weir.cli_line(&format!("resume {service}")), 0, &[]);
 
     let letter = letters.expect(json!({"status": 302, "record": {"partition": 0, "offset": 0}}));
     let tombstone = target.expect(1, |call| call.header("ce-kafkatombstone") == "true").remove(0);
@@ -82,7 +87,8 @@ fn it_waits_out_an_outage_obeys_a_pause_and_hands_over_only_what_the_service_ref
         json!({"command": "replay", "service": service, "letters": [letter["id"]]}),
     );
     outcomes.expect(json!({"id": letter["id"], "outcome": "succeeded"}));
-    assert_eq!(target.expect(1, is_poison).pop().unwrap().header("ce-id"), first.header("ce-id"));
+    let replayed = target.calls()[calls + 3].clone();
+    assert_eq!((&*replayed.body, replayed.header("ce-id")), (POISON, first.header("ce-id")));
 
     assert!(forwarder.terminate().success());
     let group = non_member(&config(), &format!("{service}.work"));
