@@ -46,11 +46,13 @@ impl<T: Default> PerPartition<T> {
 
 impl PerPartition<PartitionHistory> {
     /// Returns whether there are other members, and one member's share of the partitions may cover
-    /// all that have had a commit within the `window`.
+    /// all on which records wait and that have had a commit within the `window`. The other members
+    /// may be silent only because they have nothing to do.
     fn may_fail_over(&self, members: Option<u32>, at: Millis, window: Millis) -> bool {
-        let active = self.partitions.values().filter(|it| it.commits.is_active(at, window));
+        let stuck = (self.partitions.values())
+            .filter(|it| it.commits.waiting_since.is_some() && it.commits.is_active(at, window));
         members.is_none_or(|members| {
-            members > 1 && active.count() <= self.partitions.len().div_ceil(members as usize)
+            members > 1 && stuck.count() <= self.partitions.len().div_ceil(members as usize)
         })
     }
 }
@@ -170,12 +172,16 @@ impl GroupHistory {
         let is_restrained = |topic: &TopicSample| {
             request(&topic.topic) != PauseRequest::None || rate(&topic.topic).is_some()
         };
+        let is_partial = |topic: &TopicSample| {
+            topic.error.is_some() || topic.partitions.iter().any(|it| it.backlog().is_none())
+        };
         let beat = Beat {
             at,
             fresh: settings.fresh_ms(),
             members: sample.members,
             rebalancing: sample.rebalancing,
             is_restrained: sample.topics.iter().any(is_restrained),
+            is_partial: sample.topics.iter().any(is_partial),
             commit_after: (self.histories(sample))
                 .filter(|(partition, history)| history.has_advanced(partition))
                 .map(|(_, history)| history.commits.waiting_since.unwrap_or(at))

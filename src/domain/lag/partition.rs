@@ -56,8 +56,8 @@ pub struct TopicContext<'a> {
     pub throttle_delay: Option<Millis>,
     /// How regularly the group commits.
     pub rhythm: Rhythm,
-    /// Whether the topic's recent commits may all have come from one of several members. If that
-    /// one crashes, the group falls silent until another takes over.
+    /// Whether the topic's waiting records may all be those of one of several members. If that one
+    /// has crashed, the group may be silent until another takes over.
     pub may_fail_over: bool,
 }
 

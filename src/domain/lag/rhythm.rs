@@ -42,12 +42,14 @@ pub struct Rhythm {
 /// What one sample says of a group's rhythm.
 pub struct Beat {
     pub at: Millis,
-    /// The longest time between two samples that is no gap.
+    /// The longest time between two samples that is no gap, unless the group is brisk.
     pub fresh: Millis,
     pub members: Option<u32>,
     pub rebalancing: bool,
     /// Whether Weir wants one of the group's topics paused or throttled.
     pub is_restrained: bool,
+    /// Whether a topic or a partition could not be read. The consumers may not reach it either.
+    pub is_partial: bool,
     /// If commits have moved forward, since when the longest waiting of those partitions had waited.
     pub commit_after: Option<Millis>,
 }
@@ -66,13 +68,17 @@ impl Rhythm {
     pub fn observe(&mut self, beat: &Beat) {
         let at = beat.at;
         let last = self.last.replace((at, beat.members));
-        let is_after_gap = last.is_some_and(|(then, _)| !(0..=beat.fresh).contains(&(at - then)));
+        // A broker that keeps Weir waiting for a few seconds may do the same to a brisk group. The
+        // commits in such a late sample may also be much older than the sample.
+        let is_brisk = self.run.is_some_and(|(first, last)| last - first >= BRISK_AFTER);
+        let longest = if is_brisk { BRISK_GAP } else { beat.fresh };
+        let is_after_gap = last.is_some_and(|(then, _)| !(0..=longest).contains(&(at - then)));
         let is_rebalance = beat.rebalancing || last.is_some_and(|(_, were)| were != beat.members);
         if is_rebalance {
             self.rebalanced_at = Some(at);
         }
         self.long_wait_at.take_if(|then| at - *then > LONG_WAIT_MEMORY);
-        if is_rebalance || is_after_gap || beat.is_restrained {
+        if is_rebalance || is_after_gap || beat.is_restrained || beat.is_partial {
             (self.run, self.disturbed_at) = (None, Some(at));
         } else if let Some(since) = beat.commit_after {
             let is_explained = self.disturbed_at.is_some_and(|then| since - then <= BRISK_GAP);

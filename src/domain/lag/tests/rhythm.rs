@@ -79,6 +79,52 @@ fn several_members_are_stalled_early_only_if_one_crash_cannot_explain_their_sile
 }
 
 #[test]
+fn a_member_with_nothing_to_do_does_not_turn_the_crash_of_another_into_a_stall() {
+    let mut fixture = Fixture::new();
+    fixture.group.members = Some(2);
+    let blank = *fixture.a();
+    let sample = |partition, end: i64, committed: i64| {
+        let (end, committed) = (Some(end), Some(committed));
+        PartitionSample { partition, end, committed, next: committed, ..blank }
+    };
+    for second in 1..=60 {
+        fixture.group.topics[0].partitions =
+            vec![sample(0, second, second.min(20)), sample(1, second.min(25), second.min(25))];
+        assert_ne!(fixture.run(1, 0, 0).status, Stalled, "{second}");
+    }
+}
+
+#[test]
+fn a_short_outage_of_a_broker_is_no_stall_and_hides_no_later_one() {
+    let outages: [fn(&mut Fixture); 3] = [
+        // The sweep waits for a broker that hangs.
+        |fixture| fixture.now += 10_000,
+        // The group's coordinator is down.
+        |fixture| {
+            fixture.group.error = Some("no coordinator".to_owned());
+            fixture.run(10, 10, 0);
+            fixture.group.error = None;
+        },
+        // The partition has no leader.
+        |fixture| {
+            let end = fixture.a().end.take();
+            for _ in 0..10 {
+                fixture.sample();
+            }
+            fixture.a().end = end;
+        },
+    ];
+    for (index, outage) in outages.into_iter().enumerate() {
+        let mut fixture = brisk(20);
+        fixture.run(1, 10, 0);
+        outage(&mut fixture);
+        assert_eq!(stalls_in(&mut fixture, 20, 10, 0), None, "{index}");
+        assert_eq!(stalls_in(&mut fixture, 20, 10, 10_000), None, "{index}");
+        assert_eq!(stalls_in(&mut fixture, 60, 10, 0), Some(8), "{index}");
+    }
+}
+
+#[test]
 fn a_rebalance_that_never_ends_is_a_stall_after_two_windows() {
     let mut fixture = brisk(20);
     fixture.group.rebalancing = true;
