@@ -171,8 +171,8 @@ impl TransactionalProducer {
         for Record { topic, service, partition, key, value, snapshot } in records {
             let is_new_for_clients =
                 topic.is_read_by_clients() && uncompressed.insert((topic, service));
-            // The journal's first partition keeps every heartbeat for a week. The other partitions
-            // have producers of their own, which stay with the faster lz4.
+            // The journal's first partition keeps every heartbeat for a week. A codec holds for a
+            // whole topic, so only producers that never write this partition keep the faster lz4.
             let wants_zstd = self.allows_zstd && (*topic, *partition) == (Topic::Journal, Some(0));
             let topic = match service {
                 Some(service) => Topic::service_control(&self.prefix, service),

@@ -46,7 +46,6 @@ impl Ingest for ControlIngest<'_> {
         payload: Payload,
         outbox: &mut Outbox,
     ) -> Result<(), Invalid> {
-        // `false` says to treat the record as one without a key.
         journal_event(from, at, &payload.json()?, self.shards, outbox)
     }
 
