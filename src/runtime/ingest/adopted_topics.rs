@@ -154,8 +154,9 @@ impl<'a> AdoptedTopics<'a> {
         }
         let prefix = &self.task.context.kafka.prefix;
         let mut matches: Vec<_> = (self.listed.iter().map(String::as_str))
-            .filter(|name| !Topic::is_own(name, prefix) && settings.source_of(name).is_some())
+            .filter(|name| settings.source_of(name).is_some())
             .chain(of_connectors.names())
+            .filter(|name| !Topic::is_own(name, prefix))
             .collect();
         matches.sort_unstable();
         matches.dedup();
