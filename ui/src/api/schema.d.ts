@@ -1124,6 +1124,7 @@ export interface components {
             at: components["schemas"]["i64"];
             behind?: components["schemas"]["BehindPartition"][];
             budgets?: components["schemas"]["BudgetView"][];
+            connectProblems?: string[];
             current: boolean;
             dependencies: {
                 [key: string]: components["schemas"]["DependencyView"];
@@ -1816,6 +1817,7 @@ export interface components {
             at: components["schemas"]["i64"];
             budgets?: components["schemas"]["BudgetView"][];
             configWarning?: string | null;
+            connectProblems?: string[];
             counts: components["schemas"]["Counts"];
             dependencies: components["schemas"]["DependencyRow"][];
             dependenciesTotal: number;
