@@ -3,8 +3,12 @@
 
 use std::time::{Duration, SystemTime};
 
+use axum::body::{Bytes, HttpBody};
+use axum::http::Response;
+use http_body_util::BodyExt;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
-use reqwest::{Client, ClientBuilder, RequestBuilder, Response, redirect};
+use reqwest::{Client, RequestBuilder, redirect};
+use tokio::time::{Instant, timeout_at};
 
 use super::resolver::Resolver;
 use crate::domain::delivery::{CallResult, Secret, Target};
@@ -22,24 +26,23 @@ pub const HOP_BY_HOP: [&str; 9] = [
     "transfer-encoding",
     "upgrade",
 ];
+pub const AGENT: &str = concat!("weir/", env!("CARGO_PKG_VERSION"));
+/// Common servers close an idle connection after 5 s, so Weir drops it before that.
+pub const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 /// How much of a response's body is read. Reading a short body whole lets the connection be reused.
 const MAX_BODY_BYTES: usize = 16 * 1024;
 
+/// Returns a client that follows no redirect and uses no proxy.
 pub fn client() -> reqwest::Result<Client> {
-    client_builder().build()
-}
-
-/// Returns the settings of a client that follows no redirect and uses no proxy.
-pub fn client_builder() -> ClientBuilder {
     Client::builder()
-        .user_agent(concat!("weir/", env!("CARGO_PKG_VERSION")))
+        .user_agent(AGENT)
         .redirect(redirect::Policy::none())
         .no_proxy()
         // A retried call gets no `Accept-Encoding` that its letter does not have.
         .no_gzip()
         .dns_resolver(Resolver::system())
-        // Common servers close an idle connection after 5 s, so Weir drops it before that.
-        .pool_idle_timeout(Duration::from_secs(4))
+        .pool_idle_timeout(IDLE_TIMEOUT)
+        .build()
 }
 
 /// Builds the request that retries a letter, and adds the target's credentials. A refusal means
@@ -73,28 +76,50 @@ pub fn letter_request(
 
 /// Sends the request. If the response's body repeats any of `secrets`, they are masked.
 pub async fn send(request: RequestBuilder, timeout: Duration, secrets: &[&Secret]) -> CallResult {
-    match request.timeout(timeout).send().await {
-        Ok(response) => read_response(response, secrets).await,
-        Err(error) if error.is_timeout() => {
-            CallResult::failure(format!("no answer in {}", humantime::format_duration(timeout)))
-        }
-        Err(error) => {
+    let call = async {
+        request.send().await.map(Response::from).map_err(|error| {
             let is_unsent = error.is_connect() || error.is_builder();
-            let error = anyhow::Error::from(error.without_url());
-            CallResult { unsent: is_unsent, ..CallResult::failure(error.root_cause()) }
+            call_failure(error.without_url().into(), is_unsent)
+        })
+    };
+    finish_call(call, timeout, secrets).await
+}
+
+/// Describes a call that got no response. It `is_unsent` if it cannot have reached the server.
+pub fn call_failure(error: anyhow::Error, is_unsent: bool) -> CallResult {
+    CallResult { unsent: is_unsent, ..CallResult::failure(error.root_cause()) }
+}
+
+/// Waits for a call's response, and reads it, within `timeout`. If the body repeats any of `secrets`,
+/// they are masked.
+pub async fn finish_call(
+    call: impl Future<Output = Result<Response<impl HttpBody<Data = Bytes> + Unpin>, CallResult>>,
+    timeout: Duration,
+    secrets: &[&Secret],
+) -> CallResult {
+    let deadline = Instant::now() + timeout;
+    match timeout_at(deadline, call).await {
+        Ok(Ok(response)) => read_response(response, deadline, secrets).await,
+        Ok(Err(failure)) => failure,
+        Err(_) => {
+            CallResult::failure(format!("no answer in {}", humantime::format_duration(timeout)))
         }
     }
 }
 
-async fn read_response(mut response: Response, secrets: &[&Secret]) -> CallResult {
+async fn read_response(
+    mut response: Response<impl HttpBody<Data = Bytes> + Unpin>,
+    deadline: Instant,
+    secrets: &[&Secret],
+) -> CallResult {
     let status = response.status();
     let retry_after = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok());
     let retry_after_ms = retry_after.and_then(|text| retry_after_ms(text, SystemTime::now()));
     let mut body = Vec::new();
     while body.len() < MAX_BODY_BYTES
-        && let Ok(Some(chunk)) = response.chunk().await
+        && let Ok(Some(Ok(frame))) = timeout_at(deadline, response.body_mut().frame()).await
     {
-        body.extend_from_slice(&chunk);
+        body.extend_from_slice(&frame.into_data().unwrap_or_default());
     }
     let result = match String::from_utf8_lossy(&body).trim() {
         _ if status.is_success() => CallResult::success(),

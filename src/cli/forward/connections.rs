@@ -8,11 +8,19 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use axum::body::Bytes;
+use http_body_util::Full;
+use hyper_tls::HttpsConnector;
+use hyper_util::client::legacy::{self, connect::HttpConnector};
+use hyper_util::rt::{TokioExecutor, TokioTimer};
 use native_tls::TlsConnector;
-use reqwest::Client;
 use tokio::runtime::{Builder, Runtime};
 
-use crate::dispatch::http::client_builder;
+use crate::dispatch::http::IDLE_TIMEOUT;
+
+/// This is the client beneath reqwest, which copies a request's headers for redirects and retries,
+/// and parses its URL anew. A call here has a dozen headers, and needs none of that.
+pub type Client = legacy::Client<HttpsConnector<HttpConnector>, Full<Bytes>>;
 
 /// After a rest of this length, a connection checks whether the server has closed its socket.
 const SHORTEST_REST: Duration = Duration::from_millis(1);
@@ -35,8 +43,14 @@ impl Connections {
         Ok(Self { idle: Mutex::default(), tls: TlsConnector::new()? })
     }
 
-    pub fn new_client(&self) -> reqwest::Result<Client> {
-        client_builder().tls_backend_preconfigured(self.tls.clone()).build()
+    pub fn new_client(&self) -> Client {
+        let mut tcp = HttpConnector::new();
+        tcp.enforce_http(false);
+        tcp.set_nodelay(true);
+        legacy::Client::builder(TokioExecutor::new())
+            .pool_timer(TokioTimer::new())
+            .pool_idle_timeout(IDLE_TIMEOUT)
+            .build(HttpsConnector::from((tcp, self.tls.clone().into())))
     }
 
     /// Runs `call` to its end on this thread, which must not be running a task. It fails if the
@@ -59,7 +73,7 @@ impl Connections {
     }
 
     fn open(&self) -> Result<Connection> {
-        let client = self.new_client()?;
+        let client = self.new_client();
         let runtime = Builder::new_current_thread().enable_all().build()?;
         Ok(Connection { client, runtime, last_used: Instant::now() })
     }
@@ -90,8 +104,10 @@ mod tests {
         };
         let connections = Connections::new().unwrap();
         let call = || {
-            let timeout = weir_testkit::TIMEOUT;
-            connections.block_on(async |client| client.get(&url).timeout(timeout).send().await)
+            connections.block_on(async |client| {
+                let call = client.get(url.parse().unwrap());
+                tokio::time::timeout(weir_testkit::TIMEOUT, call).await.unwrap()
+            })
         };
         for _ in 0..2 {
             thread::scope(|scope| {

@@ -10,7 +10,7 @@ use tokio::net::TcpStream;
 use url::Position;
 
 use super::cloud_event;
-use super::connections::Connections;
+use super::connections::{Client, Connections};
 use super::health::Health;
 use super::target::Target;
 use crate::client::{Failure, Record};
@@ -26,7 +26,7 @@ pub struct Forwarder {
     timeout: Duration,
     connections: Connections,
     /// The client for the health URL, which the program's own runtime drives.
-    health_client: reqwest::Client,
+    health_client: Client,
     health: Mutex<Health>,
 }
 
@@ -37,7 +37,7 @@ impl Forwarder {
         timeout: Duration,
     ) -> Result<Self> {
         let (connections, health) = (Connections::new()?, Mutex::default());
-        let health_client = connections.new_client()?;
+        let health_client = connections.new_client();
         Ok(Self { target, content_type, timeout, connections, health_client, health })
     }
 
@@ -55,8 +55,8 @@ impl Forwarder {
         let result = self.connections.block_on(async |client| {
             let headers = || cloud_event::headers(record, self.content_type.as_ref());
             let post = |headers| {
-                let call = self.target.post(client, headers, record.value().unwrap_or_default());
-                self.target.send(call, self.timeout)
+                let call = self.target.post(headers, record.value().unwrap_or_default());
+                self.target.send(client, call, self.timeout)
             };
             let result = post(headers()).await;
             if matches!(result.status, Some(400 | 431))
@@ -74,8 +74,10 @@ impl Forwarder {
     /// calls do, and without any, whether the target's port is open.
     pub async fn health(&self) -> DependencyStatus {
         let by_calls = self.lock_health().take_status(Instant::now());
-        let is_up = match (self.target.health_check(&self.health_client), by_calls) {
-            (Some(check), _) => self.target.send(check, HEALTH_TIMEOUT).await.ok,
+        let is_up = match (self.target.health_check(), by_calls) {
+            (Some(check), _) => {
+                self.target.send(&self.health_client, check, HEALTH_TIMEOUT).await.ok
+            }
             (None, Some(status)) => return status,
             (None, None) => self.is_port_open().await,
         };

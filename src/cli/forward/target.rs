@@ -4,19 +4,59 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use axum::body::Bytes;
+use axum::http::header::{AUTHORIZATION, HOST, HeaderMap, HeaderName, HeaderValue, USER_AGENT};
+use axum::http::{Method, Request, Uri};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use futures_util::TryFutureExt;
+use http_body_util::Full;
 use percent_encoding::percent_decode_str;
-use reqwest::header::{HOST, HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Client, RequestBuilder};
-use url::Url;
+use url::{Position, Url};
 
-use crate::dispatch::http::{self, HOP_BY_HOP};
+use super::connections::Client;
+use crate::dispatch::http::{self, AGENT, HOP_BY_HOP};
 use crate::domain::delivery::{CallResult, Secret};
 use crate::events::mask;
 
+type Call = Request<Full<Bytes>>;
+
+/// An address without its user and password, and the headers that every call to it has.
+struct Endpoint {
+    uri: Uri,
+    headers: HeaderMap,
+}
+
+impl Endpoint {
+    fn new(flag: &str, url: &Url, own_headers: HeaderMap) -> Result<Self> {
+        let uri =
+            format!("{}://{}", url.scheme(), &url[Position::BeforeHost..Position::AfterQuery]);
+        let uri = uri.parse().map_err(|error| anyhow!("{flag} is no URL: {error}"))?;
+        let mut headers = HeaderMap::new();
+        headers.insert(HOST, url[Position::BeforeHost..Position::AfterPort].parse()?);
+        headers.insert(USER_AGENT, HeaderValue::from_static(AGENT));
+        if !url.username().is_empty() || url.password().is_some() {
+            let login = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+            let login = BASE64_STANDARD.encode(Vec::from_iter(percent_decode_str(&login)));
+            headers.insert(AUTHORIZATION, format!("Basic {login}").parse()?);
+        }
+        headers.extend(own_headers);
+        Ok(Self { uri, headers })
+    }
+
+    fn call(&self, method: Method, mut headers: HeaderMap, body: Bytes) -> Call {
+        headers.extend(self.headers.clone());
+        let mut call = Request::new(Full::new(body));
+        *call.method_mut() = method;
+        *call.uri_mut() = self.uri.clone();
+        *call.headers_mut() = headers;
+        call
+    }
+}
+
 pub struct Target {
     pub url: Url,
-    health_url: Option<Url>,
-    headers: HeaderMap,
+    records: Endpoint,
+    health: Option<Endpoint>,
     /// The URLs, whose paths may hold tokens.
     url_texts: [Secret; 2],
     /// The passwords and query values of the URLs, and the values of the headers.
@@ -41,7 +81,14 @@ impl Target {
             credentials.extend(url.query_pairs().map(|(_, value)| value.into_owned()));
         }
         let url_texts = urls.map(|url| Secret::Text(url.to_string()));
-        Ok(Self { url, health_url, headers, url_texts, credentials })
+        let health = health_url.map(|health| {
+            // Another host gets none of the headers.
+            let is_same_host = health.origin() == url.origin();
+            let headers = if is_same_host { headers.clone() } else { HeaderMap::new() };
+            Endpoint::new("--health-url", &health, headers)
+        });
+        let records = Endpoint::new("--to", &url, headers)?;
+        Ok(Self { url, records, health: health.transpose()?, url_texts, credentials })
     }
 
     /// Returns the scheme, the host and the port, which may be logged.
@@ -50,25 +97,22 @@ impl Target {
     }
 
     /// Builds the call for a record. The user's headers replace the record's of the same name.
-    pub fn post(&self, client: &Client, headers: HeaderMap, body: &[u8]) -> RequestBuilder {
-        let call = client.post(self.url.clone()).body(body.to_vec());
-        call.headers(headers).headers(self.headers.clone())
+    pub fn post(&self, headers: HeaderMap, body: &[u8]) -> Call {
+        self.records.call(Method::POST, headers, Bytes::copy_from_slice(body))
     }
 
-    /// Builds the call to the health URL, if there is one. Another host gets none of the headers.
-    pub fn health_check(&self, client: &Client) -> Option<RequestBuilder> {
-        let url = self.health_url.as_ref()?;
-        let call = client.get(url.clone());
-        Some(if url.origin() == self.url.origin() {
-            call.headers(self.headers.clone())
-        } else {
-            call
-        })
+    /// Builds the call to the health URL, if there is one.
+    pub fn health_check(&self) -> Option<Call> {
+        Some(self.health.as_ref()?.call(Method::GET, HeaderMap::new(), Bytes::new()))
     }
 
     /// Makes a call. An error page may quote the request, so the result's error is masked.
-    pub async fn send(&self, call: RequestBuilder, timeout: Duration) -> CallResult {
-        let mut result = http::send(call, timeout, &self.url_texts.each_ref()).await;
+    pub async fn send(&self, client: &Client, call: Call, timeout: Duration) -> CallResult {
+        let call = client.request(call).map_err(|error| {
+            let is_unsent = error.is_connect();
+            http::call_failure(error.into(), is_unsent)
+        });
+        let mut result = http::finish_call(call, timeout, &self.url_texts.each_ref()).await;
         result.error = result.error.map(|error| self.mask(&error));
         result
     }
@@ -116,8 +160,21 @@ mod tests {
         let headers = ["\u{feff}X-Key: one \r\n\r\nHost:shop\n".to_owned()];
         let target = Target::new(" localhost:8080/in?a=b\n", &headers, Some("/healthz\n")).unwrap();
         assert_eq!(target.url.as_str(), "http://localhost:8080/in?a=b");
-        assert_eq!(target.health_url.unwrap().as_str(), "http://localhost:8080/healthz");
-        assert_eq!([&target.headers["x-key"], &target.headers["host"]], ["one", "shop"]);
+        assert_eq!(target.health_check().unwrap().uri(), "http://localhost:8080/healthz");
+        let call = target.post(HeaderMap::new(), b"");
+        assert_eq!([&call.headers()["x-key"], &call.headers()["host"]], ["one", "shop"]);
+    }
+
+    #[test]
+    fn a_login_in_the_url_becomes_a_header_that_no_other_host_gets() {
+        let (to, headers) = ("http://me:p%40ss@[::1]:81/in?a=b#c", ["X-Key: one".to_owned()]);
+        let target = Target::new(to, &headers, Some("http://other/health")).unwrap();
+        let call = target.post(HeaderMap::new(), b"");
+        assert_eq!(call.uri(), "http://[::1]:81/in?a=b");
+        assert_eq!(call.headers()["authorization"], "Basic bWU6cEBzcw==");
+        assert_eq!(call.headers()["host"], "[::1]:81");
+        let check = target.health_check().unwrap();
+        assert_eq!(Vec::from_iter(check.headers().keys()), ["host", "user-agent"]);
     }
 
     #[test]
