@@ -3,6 +3,7 @@
 mod command;
 mod direct;
 mod moves;
+mod progress;
 mod send;
 
 pub use command::{Command, run};

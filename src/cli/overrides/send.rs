@@ -5,9 +5,9 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use indicatif::ProgressBar;
 
 use super::direct;
+use super::progress::Progress;
 use crate::api::override_status::{OverrideState, OverrideStatus};
 use crate::api::wording::{override_label, target, timestamp};
 use crate::cli::api_client::{ApiClient, Unconfirmed, Unreachable};
@@ -54,7 +54,7 @@ pub fn acknowledge(request: &Override, json: bool) -> Result<()> {
 pub struct SendOptions {
     #[command(flatten)]
     attribution: Attribution,
-    /// Wait until every live instance has confirmed it, not just for Weir's answer; a skip or a seek always does
+    /// Wait until every live instance has confirmed it and a paused group has stopped committing, not just for Weir's answer; a skip or a seek always does
     #[arg(long)]
     wait: bool,
     /// Return as soon as Kafka has the override
@@ -141,7 +141,7 @@ impl SendOptions {
     /// error of the last poll if that failed.
     async fn follow(&self, request: &Override) -> (Option<OverrideStatus>, Option<String>) {
         let (mut status, mut last_error) = (None, None);
-        let spinner = ProgressBar::new_spinner();
+        let mut progress = Progress::start(self.wait && !self.json);
         let polling = async {
             let id = [("id", request.id.clone().unwrap_or_default())];
             loop {
@@ -151,14 +151,14 @@ impl SendOptions {
                 }
                 match &status {
                     Some(status) if self.outcome(request, status).is_some() => return,
-                    Some(status) => spinner.set_message(sanitize(&status.detail)),
-                    None => spinner.tick(),
+                    Some(status) => progress.show(Some(&status.detail)),
+                    None => progress.show(None),
                 }
                 tokio::time::sleep(POLL_INTERVAL).await;
             }
         };
         tokio::time::timeout(self.timeout(request).duration(), polling).await.ok();
-        spinner.finish_and_clear();
+        progress.finish();
         (status, last_error)
     }
 
