@@ -294,8 +294,9 @@ impl<'a> PollLoop<'a> {
         pending.tries = pending.tries.saturating_add(u32::from(!failure.is_outage));
         let (queue_config, failures, record) =
             (self.handle.queue_config(), pending.failures, pending.record());
+        let cause = failure.describe();
         if !failure.is_outage && queue_config.tries.is_some_and(|tries| pending.tries >= tries) {
-            tracing::warn!(?record, failures, "the handler failed; Weir is to retry: {failure}");
+            tracing::warn!(?record, failures, "the handler failed; Weir is to retry: {cause}");
             let letter = pending.send_dead_letter(
                 queue_config,
                 &self.handle.reconciler.letter_producer,
@@ -305,7 +306,7 @@ impl<'a> PollLoop<'a> {
         } else {
             let asked = Duration::from_millis(failure.retry_after_ms.unwrap_or(0)).min(MAX_BACKOFF);
             let wait = queue_config.backoff(failures).max(asked);
-            tracing::warn!(?record, failures, "the handler failed; again in {wait:?}: {failure}");
+            tracing::warn!(?record, failures, "the handler failed; again in {wait:?}: {cause}");
             pending.not_before = Some(Instant::now() + asked);
             self.defer(pending, wait);
         }

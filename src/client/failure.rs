@@ -65,7 +65,8 @@ impl Failure {
     }
 
     /// Marks the failure as one that any record would have had, as when the target is down. It does
-    /// not count towards [`Queue::dead_letter_after`](super::Queue::dead_letter_after).
+    /// not count towards [`Queue::dead_letter_after`](super::Queue::dead_letter_after). Unless it
+    /// has the status 429 or an [`exception`](Self::exception), it uses no retry of a letter either.
     #[must_use]
     pub fn outage(self) -> Self {
         Self { is_outage: true, ..self }
@@ -76,6 +77,21 @@ impl Failure {
     #[must_use]
     pub fn retry_after(self, wait: Duration) -> Self {
         Self { retry_after_ms: Some(wait.as_millis().min(u32::MAX.into()) as u64), ..self }
+    }
+
+    /// Returns the status and the error, for the log.
+    pub(super) fn describe(&self) -> String {
+        match self.status {
+            Some(status) => format!("HTTP {status}: {}", self.error),
+            None => self.error.clone(),
+        }
+    }
+
+    /// Returns the exception in the result of a letter's retry. `Outage` tells Weir not to count
+    /// the attempt. A 429 counts, so that the waits grow while the target is overloaded.
+    pub(super) fn attempt_exception(&self) -> Option<String> {
+        let is_excused = self.is_outage && self.status != Some(429);
+        self.exception.clone().or_else(|| is_excused.then(|| "Outage".to_owned()))
     }
 
     /// Returns the `Failure` among the error's sources, or else one that joins their messages.

@@ -231,7 +231,7 @@ impl Retrier {
     /// The attempt keeps its permit meanwhile, which limits the number of unsent results.
     fn report(&self, id: LetterId, attempt: u32, failure: Option<Failure>) {
         if let Some(failure) = &failure {
-            tracing::warn!("the attempt failed: {failure}");
+            tracing::warn!("the attempt failed: {}", failure.describe());
         }
         let (letter_producer, failure) = (&self.reconciler.letter_producer, failure.as_ref());
         let result = AttemptResult {
@@ -242,7 +242,7 @@ impl Retrier {
             status: failure.and_then(|failure| failure.status),
             sent: failure.and_then(|failure| failure.sent),
             error: failure.map(|failure| failure.error.clone()),
-            exception: failure.and_then(|failure| failure.exception.clone()),
+            exception: failure.and_then(Failure::attempt_exception),
             retry_after_ms: failure.and_then(|failure| failure.retry_after_ms),
         };
         let (executor, mut problems) = (Executor::with_deadline(None), ProblemLog::default());

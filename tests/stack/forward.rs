@@ -74,6 +74,7 @@ fn it_waits_out_an_outage_obeys_a_pause_and_hands_over_only_what_the_service_ref
     assert_output(&weir.cli_line(&format!("resume {service}")), 0, &[]);
 
     let letter = letters.expect(json!({"status": 302, "record": {"partition": 0, "offset": 0}}));
+    assert_eq!(letter["target"], "handler");
     let tombstone = target.expect(1, |call| call.header("ce-kafkatombstone") == "true").remove(0);
     assert_eq!(tombstone.header("content-length"), "0");
     // The pause did not cut the Retry-After short, and the redirect was tried twice and not followed.

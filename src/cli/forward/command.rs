@@ -106,6 +106,10 @@ pub struct Args {
 }
 
 impl Args {
+    fn dependency(&self) -> &str {
+        self.dependency.as_deref().unwrap_or(DEFAULT_DEPENDENCY)
+    }
+
     fn forwarder(&self) -> Result<Forwarder> {
         if !(1..=3_600_000).contains(&self.timeout.millis()) {
             return Err(Exit::usage("--timeout is from 1ms to 1h"));
@@ -133,10 +137,8 @@ impl Args {
         if let Some(tries) = self.dead_letter_after {
             queue = queue.dead_letter_after(tries);
         }
-        // Letters of all services share a target of one name, so the default name is not used here.
-        if let Some(dependency) = &self.dependency {
-            queue = queue.target(dependency.as_str());
-        }
+        // Weir holds a service's letters while it reports their target as down.
+        queue = queue.target(self.dependency());
         // Between two polls, a consumer may wait for a replay's call and then make two of its own.
         let poll_interval = (4 * self.timeout.millis()).max(300_000).to_string();
         let is_set = |key: &str| cluster.properties.contains_key(key);
@@ -192,11 +194,10 @@ pub async fn run(args: Args, policies: &[Arc<dyn Policy>]) -> Result<()> {
     tracing::info!("forwarding {} to {}", args.topic.join(", "), forwarder.target.origin());
 
     let report_health = async {
-        let dependency = args.dependency.as_deref().unwrap_or(DEFAULT_DEPENDENCY);
         loop {
             let status = forwarder.health().await;
-            client.set_dependency(dependency, status);
-            // Weir sends its retries of dead letters only to an instance that is ready.
+            client.set_dependency(args.dependency(), status);
+            // While any instance is ready, Weir sends its retries of dead letters only to those.
             client.set_ready(status != DependencyStatus::Down);
             tokio::time::sleep(args.heartbeat_interval.duration()).await;
         }

@@ -67,6 +67,8 @@ impl Target {
     /// Parses the values of `--to`, `--header` and `--health-url`.
     pub fn new(to: &str, headers: &[String], health_url: Option<&str>) -> Result<Self> {
         let to = to.trim();
+        check_scheme("--to", to)?;
+        check_scheme("--health-url", health_url.unwrap_or_default().trim())?;
         let to = if to.contains("://") { to.to_owned() } else { format!("http://{to}") };
         let url = http_url("--to", Url::parse(&to))?;
         let health_url = health_url.map(|path| http_url("--health-url", url.join(path.trim())));
@@ -123,6 +125,19 @@ impl Target {
         let words = text.split(|c: char| c.is_whitespace() || c.is_control());
         words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
     }
+}
+
+/// Refuses a mistyped `http://`, which would otherwise pass for a host or a path.
+fn check_scheme(flag: &str, text: &str) -> Result<()> {
+    let (head, rest) = text.split_once('/').unwrap_or((text, ""));
+    let has_two_slashes = rest.starts_with('/');
+    let is_mistyped = match head.strip_suffix(':') {
+        Some(scheme) => scheme.is_empty() || !has_two_slashes,
+        None if has_two_slashes => !head.is_empty(),
+        None => ["http", "https"].iter().any(|scheme| head.eq_ignore_ascii_case(scheme)),
+    };
+    ensure!(!is_mistyped, "{flag} has a mistyped scheme: begin it with http:// or https://");
+    Ok(())
 }
 
 fn http_url(flag: &str, parsed: Result<Url, url::ParseError>) -> Result<Url> {
@@ -188,6 +203,20 @@ mod tests {
         ] {
             let error = Target::new(to, &[header.into()], None).err().unwrap();
             assert_eq!(error.to_string(), message);
+        }
+    }
+
+    #[test]
+    fn a_mistyped_scheme_is_refused() {
+        for url in ["http//host:1", "http:/host", "://host", "HTTPS/host", "htp//host", "http;//a"]
+        {
+            for (flag, to, health) in [("--to", url, None), ("--health-url", "host", Some(url))] {
+                let error = Target::new(to, &[], health).err().unwrap().to_string();
+                assert!(error.starts_with(&format!("{flag} has a mistyped scheme")), "{url}");
+            }
+        }
+        for url in ["http://http/in", "http:8080/in", "host/a//b", "[::1]:81"] {
+            assert!(Target::new(url, &[], Some("/a//b")).is_ok(), "{url}");
         }
     }
 

@@ -131,7 +131,9 @@ impl ResultHandler<'_, '_> {
         let breakers = &self.targets.breakers;
         let hold = self.readiness.hold(&backlog, breakers, self.letters.control_topics, now);
         // An excused failure, as while the target is down, does not count against the retries.
-        let is_excused = result.is_outage() && hold.is_some_and(|hold| hold.excuses_failure());
+        // An instance may meet an outage before a heartbeat has told Weir of it.
+        let is_explained = result.reports_outage() || hold.is_some_and(|it| it.excuses_failure());
+        let is_excused = result.is_outage() && is_explained;
         self.letters.fail(key, result, FailureContext { was_run, is_excused });
     }
 }

@@ -71,6 +71,12 @@ impl CallResult {
         matches!(self.exception.as_deref(), Some("NotStarted" | "NoRetryHandler"))
     }
 
+    /// Returns whether the instance that made the attempt says that its target was down, so that
+    /// any letter would have failed.
+    pub fn reports_outage(&self) -> bool {
+        self.exception.as_deref() == Some("Outage")
+    }
+
     /// Returns whether the failure suggests that the other side is down or overloaded, and not
     /// that this one call was wrong.
     pub fn is_outage(&self) -> bool {

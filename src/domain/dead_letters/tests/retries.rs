@@ -55,6 +55,17 @@ fn retry_after_is_a_minimum_and_the_deadline_parks() {
 }
 
 #[test]
+fn an_outage_that_the_instance_reports_uses_no_retry() {
+    let mut rig = Rig::new("retries = 1");
+    rig.send([call("x", json!({}))]);
+    rig.serve(20_000, |retry| match retry.attempt {
+        1 | 2 => CallResult { exception: Some("Outage".into()), ..failure(503) },
+        _ => CallResult::success(),
+    });
+    rig.expect_outcomes(json!([{"outcome": "succeeded", "attempts": 3}]));
+}
+
+#[test]
 fn each_result_is_classified_again() {
     let mut rig = Rig::new("");
     rig.send([call("x", json!({}))]);
