@@ -94,6 +94,17 @@ impl Patterns {
         self.0.iter().any(|pattern| pattern.matches(name))
     }
 
+    /// Like [`Self::matches`], but ignores letter case in a plain name and in a prefix such as `a-*`.
+    pub fn matches_any_case(&self, name: &str) -> bool {
+        self.0.iter().any(|pattern| {
+            let (text, part) = match pattern.text.strip_suffix('*') {
+                Some(prefix) => (prefix, name.get(..prefix.len())),
+                None => (pattern.text.as_str(), Some(name)),
+            };
+            part.is_some_and(|part| part.eq_ignore_ascii_case(text)) || pattern.matches(name)
+        })
+    }
+
     /// Returns the name, if this is one plain name and nothing else.
     pub fn exact(&self) -> Option<&str> {
         self.names().next().filter(|_| self.0.len() == 1)

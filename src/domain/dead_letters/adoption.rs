@@ -23,17 +23,11 @@ pub struct SourceRecord {
 /// Returns the topic, the position and the group in which a record of the dead-letter topic `topic`
 /// has failed, as far as they are known.
 pub fn failure_site(topic: &str, source: &Source, headers: &[Header]) -> KafkaRecord {
-    site(topic, source, &Failure::new(headers, source.headers.as_ref()))
+    Failure::new(headers, source.headers.as_ref()).site(topic, source.origin_topic.as_deref())
 }
 
-fn site(topic: &str, source: &Source, failure: &Failure) -> KafkaRecord {
-    let mut record = failure.site(topic);
-    record.topic = record.topic.or_else(|| source.origin_topic.clone());
-    record
-}
-
-/// Builds the letter for a record of the dead-letter topic `topic`. It never fails, because a
-/// malformed header counts as absent.
+/// Builds the letter for a record of the dead-letter topic `topic`. It never fails: what a
+/// malformed header would have said stays unknown.
 pub fn adopt(
     topic: &str,
     source: &Source,
@@ -43,7 +37,8 @@ pub fn adopt(
     let id = id(topic, &source_record).parse().expect("a legal topic and some numbers make a name");
     let SourceRecord { key, value, headers, .. } = source_record;
     let failure = Failure::new(&headers, source.headers.as_ref());
-    let record = KafkaRecord { key: failure.key(key), value, ..site(topic, source, &failure) };
+    let site = failure.site(topic, source.origin_topic.as_deref());
+    let record = KafkaRecord { key: failure.key(key), value, ..site };
     // The letter of no known service is kept under the name of its group, or else of a topic.
     let service = source.service.as_ref().or_else(|| owners.find(&record)).cloned().or_else(|| {
         let names = [record.group.as_deref(), record.topic.as_deref(), Some(topic)];

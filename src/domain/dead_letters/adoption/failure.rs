@@ -1,5 +1,5 @@
 //! Reads where and why a record failed from the headers that it has on a dead-letter topic. The
-//! headers' names come from `frameworks.toml`, or from the configuration.
+//! headers' names come from `frameworks.toml`, or from the configuration, and match in any case.
 
 use std::sync::LazyLock;
 
@@ -52,15 +52,21 @@ impl<'a> Failure<'a> {
 
     /// Returns the position and the group in which the record last failed. A failure on the
     /// dead-letter topic `source` itself is skipped, because a replay would only write to it again.
-    pub fn site(&self, source: &str) -> KafkaRecord {
-        let mut record = KafkaRecord::default();
+    ///
+    /// `default_topic` applies only if no header names a topic. A name that cannot be read leaves
+    /// the topic unknown, because the record may have come from any other.
+    pub fn site(&self, source: &str, default_topic: Option<&str>) -> KafkaRecord {
+        let mut record =
+            KafkaRecord { topic: default_topic.map(str::to_owned), ..KafkaRecord::default() };
         let Some(names) = self.names else { return record };
         // `hop` counts back through the record's failures, of which 0 is the latest.
         let is_on_source = |hop: &usize| self.text(&names.topic, *hop).as_deref() == Some(source);
         let hop = (0..MAX_HOPS).take_while(is_on_source).count();
-        record.topic = (self.text(&names.topic, hop))
-            .filter(|topic| topic != source && check_topic(topic).is_ok());
-        if record.topic.is_some() {
+        let named = self.text(&names.topic, hop).filter(|topic| topic != source);
+        if named.as_deref().is_some_and(|topic| check_topic(topic).is_err()) {
+            record.topic = None;
+        } else if named.is_some() {
+            record.topic = named;
             let partition = self.values(&names.partition, hop).find_map(number);
             record.partition = partition.and_then(|number| number.try_into().ok());
             record.offset = self.values(&names.offset, hop).find_map(number);
@@ -108,7 +114,7 @@ impl<'a> Failure<'a> {
     fn values(&self, keys: &'a Patterns, hop: usize) -> impl Iterator<Item = &'a [u8]> + use<'a> {
         let (headers, newest_first) = (self.headers, self.names.is_some_and(|it| it.newest_first));
         keys.names().filter_map(move |key| {
-            let mut named = headers.iter().filter(|header| header.key == key);
+            let mut named = headers.iter().filter(|header| header.key.eq_ignore_ascii_case(key));
             let header = if newest_first { named.nth(hop) } else { named.nth_back(hop) }?;
             Some(header.value.as_deref().unwrap_or_default())
         })
@@ -125,7 +131,7 @@ fn last_to_write<'a>(
     writers: impl IntoIterator<Item = &'a FailureHeaders>,
     headers: &[Header],
 ) -> Option<&'a FailureHeaders> {
-    let last = |keys: &Patterns| headers.iter().rposition(|header| keys.matches(&header.key));
+    let last = |keys: &Patterns| headers.iter().rposition(|header| keys.matches_any_case(&header.key));
     let ranked = writers.into_iter().map(|names| {
         let cause = [&names.exception, &names.error, &names.stack_trace].into_iter().find_map(last);
         ((last(&names.topic), cause), names)
@@ -134,8 +140,13 @@ fn last_to_write<'a>(
     (rank != (None, None)).then_some(names)
 }
 
+/// Reads text that is plain, or a JSON string as Spring's header mapper writes it.
 fn text(bytes: &[u8]) -> Option<String> {
-    Some(String::from_utf8_lossy(bytes).trim().to_owned()).filter(|text| !text.is_empty())
+    let plain = String::from_utf8_lossy(bytes);
+    let plain = plain.trim();
+    let unquoted = plain.starts_with('"').then(|| serde_json::from_str::<String>(plain));
+    let unquoted = unquoted.and_then(Result::ok);
+    Some(unquoted.as_deref().unwrap_or(plain).trim().to_owned()).filter(|text| !text.is_empty())
 }
 
 fn cut_to_limit(text: &str) -> String {

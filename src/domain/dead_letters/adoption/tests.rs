@@ -199,8 +199,28 @@ fn the_last_failure_counts_unless_it_was_on_the_source_itself() {
 }
 
 #[test]
-fn the_origin_topic_stands_in_for_headers_that_are_missing_or_make_no_sense() {
-    for topic in [None, Some(&b""[..]), Some(b"no topic"), Some(b"\xff")] {
+fn a_header_may_be_in_json_quotes_or_in_another_case() {
+    for headers in [
+        r#"x-original-topic="b" x-original-offset="7""#,
+        "X-Original-Topic=b X-Original-Offset=7 X-Original-Timestamp=1",
+        "KAFKA_DLT-ORIGINAL-TOPIC=b KAFKA_DLT-ORIGINAL-OFFSET=7 KAFKA_DLT-ORIGINAL-TIMESTAMP=1",
+    ] {
+        let record = json!({"topic": "b", "offset": 7, "headers": []});
+        assert_text_adopted("", headers, json!({"record": record}));
+    }
+}
+
+#[test]
+fn an_origin_that_cannot_be_read_stays_unknown() {
+    for topic in [&b"no topic"[..], b"\xff", b"\"b", b"[\"b\"]"] {
+        let letter = json!({"record": {"topic": null}});
+        assert_adopted("origin_topic = 'a'", &[("x-original-topic", topic)], letter);
+    }
+}
+
+#[test]
+fn the_origin_topic_stands_in_for_headers_that_are_missing_or_empty() {
+    for topic in [None, Some(&b""[..])] {
         let mut headers =
             vec![("__streams.errors.partition", &b"3"[..]), ("__streams.errors.exception", b"E")];
         headers.extend(topic.map(|topic| ("__streams.errors.topic", topic)));

@@ -64,8 +64,8 @@ impl FailureHeaders {
 
     /// Returns whether a header belongs to the failure, and not to the record that failed.
     pub fn contains(&self, header: &str) -> bool {
-        self.read_keys().iter().any(|(_, names)| names.matches(header))
-            || self.strip.matches(header)
+        self.read_keys().iter().any(|(_, names)| names.matches_any_case(header))
+            || self.strip.matches_any_case(header)
     }
 
     pub fn validate(&self) -> Result<(), Invalid> {
