@@ -30,6 +30,10 @@ const WORDS: [(DependencyStatus, &str); 4] = [
 /// Longer plain text is a message, and not a status word.
 const MAX_WORD_BYTES: usize = 40;
 
+/// The keys that stand in for `status`: two of MicroProfile 1, and Dropwizard's. Other pages use
+/// them for other things, so they count only with a word that Weir knows.
+const OTHER_STATUS_KEYS: [&str; 3] = ["outcome", "state", "healthy"];
+
 /// The keys under which a page has its components. The first that is present counts.
 const COLLECTIONS: [&str; 5] = [
     // Spring Boot from 2.2.
@@ -44,7 +48,7 @@ const COLLECTIONS: [&str; 5] = [
     "details",
 ];
 /// These components describe the application itself, and not a dependency.
-const IGNORED_COMPONENTS: [&str; 4] = ["ping", "livenessState", "readinessState", "refreshScope"];
+const IGNORED_COMPONENTS: [&str; 5] = ["ping", "livenessState", "readinessState", "refreshScope", "deadlocks"];
 
 #[derive(Debug, Default)]
 pub struct HealthPage {
@@ -63,8 +67,12 @@ impl HealthPage {
             Ok(page @ Value::Object(_)) => {
                 // Only ASP.NET's `entries` show that a number is a status, and no HTTP code.
                 let has_numbers = field(&page, "entries").is_some();
-                let word = word_of(&page, has_numbers);
-                let word = word.map(|word| ellipsize(word.to_owned(), MAX_WORD_BYTES));
+                let word = word_of(&page, has_numbers).or_else(|| {
+                    let checks = bare_checks(&page);
+                    let fails = checks.iter().any(|(_, check)| healthy_flag(check) == Some(false));
+                    fails.then(|| "unhealthy".to_owned())
+                });
+                let word = word.map(|word| ellipsize(word, MAX_WORD_BYTES));
                 Self { word, components: components(&page, has_numbers) }
             }
             _ => Self::of_text(text),
@@ -92,17 +100,42 @@ fn field<'a>(node: &'a Value, name: &str) -> Option<&'a Value> {
     found.map(|(_, value)| value)
 }
 
-/// Returns the status word of a page or a component. With `has_numbers`, it may be the number of
-/// ASP.NET's enum, which is how .NET serializes a report by default.
-fn word_of(node: &Value, has_numbers: bool) -> Option<&str> {
-    match field(node, "status")? {
-        Value::String(word) => Some(word.as_str()),
-        Value::Bool(is_up) => Some(if *is_up { "true" } else { "false" }),
-        Value::Number(number) if has_numbers => {
-            ["Unhealthy", "Degraded", "Healthy"].get(number.as_u64()? as usize).copied()
+/// Returns the status word of a page or a component. Any `status` gives one, so that a status that
+/// Weir cannot read is not taken for none.
+fn word_of(node: &Value, has_numbers: bool) -> Option<String> {
+    let word = |key: &str| field(node, key).map(|status| as_word(status, has_numbers));
+    word("status").or_else(|| {
+        OTHER_STATUS_KEYS.into_iter().filter_map(word).find(|word| meaning(word).is_some())
+    })
+}
+
+/// With `has_numbers`, a status may be the number of ASP.NET's enum, which is how .NET serializes a
+/// report by default.
+fn as_word(status: &Value, has_numbers: bool) -> String {
+    match (status, status.as_u64()) {
+        (Value::String(word), _) => word.clone(),
+        (_, Some(number @ 0..=2)) if has_numbers => {
+            ["Unhealthy", "Degraded", "Healthy"][number as usize].to_owned()
         }
-        _ => None,
+        // The page repeats its HTTP code.
+        (_, Some(200..=299)) => "ok".to_owned(),
+        // Spring's `Status`, serialized as an object, has its word in `code`.
+        (Value::Object(_), _) => match field(status, "code") {
+            Some(code) => as_word(code, has_numbers),
+            None => word_of(status, has_numbers).unwrap_or_else(|| "{…}".to_owned()),
+        },
+        (Value::Array(_), _) => "[…]".to_owned(),
+        _ => status.to_string(),
     }
+}
+
+fn healthy_flag(check: &Value) -> Option<bool> {
+    field(check, "healthy")?.as_bool()
+}
+
+/// Returns the checks of Dropwizard's page, which has no collection and no status of its own.
+fn bare_checks(page: &Value) -> Vec<(&str, &Value)> {
+    members(page).into_iter().filter(|(_, check)| healthy_flag(check).is_some()).collect()
 }
 
 /// Flattens the nested components. The walk is breadth first, so that the limit on their number
@@ -110,12 +143,14 @@ fn word_of(node: &Value, has_numbers: bool) -> Option<&str> {
 /// `details` of a component are free-form data.
 fn components(page: &Value, has_numbers: bool) -> BTreeMap<DependencyName, DependencyStatus> {
     let mut found = BTreeMap::new();
-    let Some(key) = COLLECTIONS.into_iter().find(|key| field(page, key).is_some()) else {
-        return found;
-    };
+    let key = COLLECTIONS.into_iter().find(|key| field(page, key).is_some());
     let mut parents = VecDeque::from([(String::new(), page)]);
     while let Some((prefix, parent)) = parents.pop_front() {
-        for (name, node) in field(parent, key).map(members).unwrap_or_default() {
+        let checks = match key {
+            Some(key) => field(parent, key).map(members).unwrap_or_default(),
+            None => bare_checks(parent),
+        };
+        for (name, node) in checks {
             if !IGNORED_COMPONENTS.iter().any(|ignored| ignored.eq_ignore_ascii_case(name))
                 && let Some(word) = word_of(node, has_numbers)
                 && let Ok(path) = format!("{prefix}{name}").parse::<DependencyName>()
@@ -123,7 +158,7 @@ fn components(page: &Value, has_numbers: bool) -> BTreeMap<DependencyName, Depen
             {
                 parents.push_back((format!("{path}/"), node));
                 // Of several checks with one name the worst counts, and `up` only if all are up.
-                let (status, worst) = (meaning(word).unwrap_or_default(), found.entry(path));
+                let (status, worst) = (meaning(&word).unwrap_or_default(), found.entry(path));
                 let worst = worst.or_insert(status);
                 if *worst == Up || (status != Up && status > *worst) {
                     *worst = status;

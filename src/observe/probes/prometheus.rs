@@ -15,6 +15,8 @@ use crate::events::GaugeName;
 pub const MAX_PAGE_BYTES: usize = 16 * 1024 * 1024;
 pub const MAX_LINE_BYTES: usize = 64 * 1024;
 
+const NOT_PROMETHEUS: &str = "not Prometheus text such as that of /actuator/prometheus";
+
 /// Returns `Ok` if the target responded, whatever the outcome, and `Err` if the request failed.
 pub async fn scrape(
     client: &HttpClient,
@@ -25,15 +27,13 @@ pub async fn scrape(
     if !response.status().is_success() {
         return Ok(http::outcome_of_status(response.status()));
     }
-    let mut sums = Sums { names, gauges: BTreeMap::new() };
+    let mut sums = Sums { names, gauges: BTreeMap::new(), is_prometheus: false };
     let (mut line, mut read) = (Vec::new(), 0);
     while let Some(chunk) = response.chunk().await.map_err(http::failed)? {
         if read == 0
             && let Some(format) = other_format(&chunk)
         {
-            return Ok(ProbeOutcome::unknown(format!(
-                "the page is {format}, not Prometheus text such as that of /actuator/prometheus"
-            )));
+            return Ok(ProbeOutcome::unknown(format!("the page is {format}, {NOT_PROMETHEUS}")));
         }
         // A sum over part of the page would be wrong, so none is reported.
         read += chunk.len();
@@ -52,6 +52,9 @@ pub async fn scrape(
         }
     }
     sums.add(&line);
+    if !sums.is_prometheus {
+        return Ok(ProbeOutcome::unknown(format!("the page has no series, so it is {NOT_PROMETHEUS}")));
+    }
     sums.gauges.retain(|_, sum| sum.is_finite());
     Ok(ProbeOutcome { gauges: sums.gauges, ..ProbeOutcome::up() })
 }
@@ -73,6 +76,8 @@ fn trimmed(text: &[u8]) -> &[u8] {
 struct Sums<'a> {
     names: &'a [GaugeName],
     gauges: BTreeMap<GaugeName, f64>,
+    /// Whether any line so far was a sample or declared a series, chosen or not.
+    is_prometheus: bool,
 }
 
 impl Sums<'_> {
@@ -80,6 +85,9 @@ impl Sums<'_> {
         let line = trimmed(line);
         let end = line.iter().position(|byte| *byte == b'{' || byte.is_ascii_whitespace());
         let (name, rest) = line.split_at(end.unwrap_or(line.len()));
+        self.is_prometheus = self.is_prometheus
+            || line.starts_with(b"# TYPE ")
+            || value(&String::from_utf8_lossy(rest)).is_some();
         // Micrometer writes NaN for a gauge whose object is gone; the other samples still count.
         if let Some(name) = self.names.iter().find(|chosen| chosen.as_bytes() == name)
             && let Some(value) = value(&String::from_utf8_lossy(rest)).filter(|v| !v.is_nan())

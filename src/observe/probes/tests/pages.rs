@@ -46,6 +46,26 @@ fn each_frameworks_page_gives_its_components_with_any_code_case_or_byte_order_ma
 }
 
 #[test]
+fn a_status_may_be_an_object_or_have_another_key() {
+    for page in [
+        r#"{"status":{"code":"DOWN"},"details":{"db":{"status":{"code":"DOWN"}}}}"#,
+        r#"{"outcome":"DOWN","checks":[{"name":"db","state":"DOWN"}]}"#,
+        r#"{"db":{"healthy":false},"deadlocks":{"healthy":true}}"#,
+    ] {
+        let expected = (Down, "reports down: db".into(), json!({"db": "down"}));
+        assert_eq!(read(200, page), expected, "{page}");
+    }
+    assert_eq!(read(200, r#"{"db":{"healthy":true}}"#), (Up, String::new(), json!({"db": "up"})));
+}
+
+#[test]
+fn a_status_that_cannot_be_read_is_unknown() {
+    for status in ["null", "0", "500", "[]", "{}", r#"{"code":7}"#, r#""""#] {
+        assert_eq!(read(200, &format!(r#"{{"status":{status}}}"#)).0, Unknown, "{status}");
+    }
+}
+
+#[test]
 fn a_component_has_its_own_status_whatever_the_page_says() {
     let page = r#"{"status":"ok","details":{"db":{"status":"down","details":{"a":{"status":"warn"}}},
         "odd":[{"status":"pass"},{"status":"wobbly"},{"status":"pass"}]}}"#;
@@ -64,6 +84,8 @@ fn only_a_good_word_or_no_word_is_up() {
         (200, "Welcome to the shop", Up, ""),
         (200, "1.4.2", Up, ""),
         (200, r#"{"status":200}"#, Up, ""),
+        (200, r#"{"state":"Ohio"}"#, Up, ""),
+        (200, r#"{"healthy":false}"#, Down, "reports down"),
         (200, "Degraded", Overloaded, "reports degraded"),
         (200, r#"{"status":"warn"}"#, Overloaded, "reports warn"),
         (503, "Degraded", Down, "HTTP 503"),

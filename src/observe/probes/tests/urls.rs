@@ -110,6 +110,8 @@ fn a_metrics_url_that_gives_no_prometheus_text_says_why() {
         (302, "", Down, "redirects are not followed"),
         (200, "\u{feff} {\"names\":[\"threads\"]}", Unknown, "the page is JSON"),
         (200, "<!doctype html>", Unknown, "the page is HTML"),
+        (200, "", Unknown, "the page has no series"),
+        (200, "OK\n", Unknown, "the page has no series"),
     ] {
         let server = Server::answering(code, body);
         assert_is(&probe_once("gauges = ['threads']", metrics(&server.url())), status, cause);
