@@ -14,6 +14,8 @@ use crate::domain::delivery::Secret;
 use crate::domain::rules::Condition;
 
 const REQUIRED_KEYS_ONLY: &str = include_str!("required_keys.toml");
+/// The text that `required_keys.toml` gives to a key that needs some value. It is never a default.
+const PLACEHOLDER: &str = "x";
 
 pub fn render() -> Vec<String> {
     let mut named = Vec::new();
@@ -75,6 +77,7 @@ impl<'a> Table<'a> {
         match &self.defaults[key] {
             _ if self.requires(key) => facts.push("required".into()),
             Value::Null | Value::Array(_) | Value::Object(_) => {}
+            Value::String(text) if text == PLACEHOLDER => {}
             default => facts.push(format!("default `{default}`")),
         }
         definition(key, &facts, description(field))
