@@ -44,7 +44,8 @@ pub(crate) fn split_text(text: &str) -> Result<Vec<&str>, Invalid> {
 pub(crate) fn record_text_within(record: &[u8], limit: usize) -> Result<&str, Invalid> {
     at_most("bytes in one record", record.len(), limit)?;
     let record = envelope::behind_schema_id(record).unwrap_or(record);
-    let text = str::from_utf8(record).map_err(|e| Invalid::new(format!("not UTF-8 text: {e}")))?;
+    let text = str::from_utf8(record)
+        .map_err(|e| Invalid::new(format!("not UTF-8 text: {e}; {BINARY_HINT}")))?;
     match text.trim_start_matches('\u{feff}').trim() {
         "" => Err(Invalid::new("the record is empty")),
         text => Ok(text),
@@ -121,11 +122,20 @@ fn field_error(path: &str, error: &serde_json::Error) -> Invalid {
     }
 }
 
+const BINARY_HINT: &str = "Weir reads JSON, and no binary format such as Protobuf";
+
 const ONE_LINE_HINT: &str =
     "kcat sends each line as a record, so send the JSON as one line (jq -c .)";
 
-/// Describes a syntax error, with a hint if the text looks like one line of pretty-printed JSON.
+/// Describes a syntax error, with a hint if the text looks binary, or like one line of
+/// pretty-printed JSON.
 fn not_json(text: &str, error: &serde_json::Error) -> Invalid {
+    // Protobuf that holds only text and small numbers is valid UTF-8.
+    if !text.starts_with(['{', '['])
+        && text.contains(|c: char| c.is_control() && !c.is_whitespace())
+    {
+        return Invalid::new(format!("not JSON: {error}; {BINARY_HINT}"));
+    }
     let is_fragment = !text.contains('\n')
         && (error.is_eof() || text.starts_with(['"', '}', ']']) || text.ends_with(','));
     if is_fragment {

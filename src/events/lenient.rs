@@ -11,7 +11,7 @@ use serde::de::{
 use serde_json::Value;
 
 use super::invalid::Invalid;
-use super::time::parse_standard_duration;
+use super::time::parse_duration_millis;
 
 /// A number with a decimal point and this size may have lost digits on its way.
 const MIN_INEXACT: f64 = 1e15;
@@ -88,7 +88,7 @@ impl<'de, const IS_MILLIS: bool> Deserialize<'de> for Float<IS_MILLIS> {
             }
             fn visit_str<E: Error>(self, text: &str) -> Result<f64, E> {
                 text.trim().parse().or_else(|_| {
-                    match self.is_millis.then(|| parse_standard_duration(text)).flatten() {
+                    match self.is_millis.then(|| parse_duration_millis(text)).flatten() {
                         Some(millis) => millis.map_err(E::custom),
                         None => Err(E::custom(format!("{text:?} is not a number"))),
                     }

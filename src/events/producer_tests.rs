@@ -132,6 +132,8 @@ fn values_are_read_as_frameworks_write_them() {
     let seek: (Reader, _) = (read::<Override>, r#""command":"seek","group":"g""#);
     let letter: (Reader, _) = (read::<DeadLetter>, r#""id":"a","service":"s""#);
     for ((reader, required), typed, clean) in [
+        (metric, r#""duration":"250ms""#, r#""duration":250"#),
+        (metric, r#""duration":"1s 500us""#, r#""duration":1000.5"#),
         (metric, r#""duration":"PT0.25S""#, r#""duration":250"#),
         (metric, r#""duration":"00:00:00.2505000""#, r#""duration":250.5"#),
         (metric, r#""duration":"1.01:00:00""#, r#""duration":90000000"#),
@@ -171,6 +173,7 @@ fn what_is_ambiguous_is_rejected_with_its_cause() {
             "`duration`; keys that differ only in letter case",
         ),
         (r#"{"eventType":"A","Duration":"soon"}"#, "duration: \"soon\" is not a number"),
+        ("\n\x01A\x10\x05", "no binary format such as Protobuf"),
         (r#"{"eventType":"A","duration":"P1M"}"#, "in days or smaller units"),
         (r#"{"eventType":"A","duration":"-PT1S"}"#, "duration: -1000 is negative"),
         (r#"{"eventType":"A","timestamp":"2026-12-25T10:00:00"}"#, "a time with its offset"),

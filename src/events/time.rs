@@ -36,7 +36,7 @@ pub(crate) fn parse_event_time(text: &str) -> Result<Millis, Invalid> {
 
 /// Returns the milliseconds of an ISO 8601 duration such as `PT0.25S`, or of a .NET `TimeSpan` such
 /// as `00:00:00.25`. It returns `None` if `text` looks like neither.
-pub(crate) fn parse_standard_duration(text: &str) -> Option<Result<f64, Invalid>> {
+fn parse_standard_duration(text: &str) -> Option<Result<f64, Invalid>> {
     let text = text.trim();
     if !text.trim_start_matches('-').starts_with(['P', 'p']) && !text.contains(':') {
         return None;
@@ -53,6 +53,31 @@ pub(crate) fn parse_standard_duration(text: &str) -> Option<Result<f64, Invalid>
             "{text:?} is no duration such as \"PT1M30S\" or \"00:01:30\", in days or smaller units"
         ))
     }))
+}
+
+/// Returns the milliseconds, with their fraction, of a duration in any form that a [`Span`] takes.
+/// It returns `None` if `text` does not look like a duration.
+pub(crate) fn parse_duration_millis(text: &str) -> Option<Result<f64, Invalid>> {
+    parse_standard_duration(text).or_else(|| {
+        let has_number = text.trim_start().starts_with(|c: char| c.is_ascii_digit());
+        has_number.then(|| parse_with_units(text).map(|duration| duration.as_nanos() as f64 / 1e6))
+    })
+}
+
+/// Reads a duration such as `250ms` or `1h 30m`.
+fn parse_with_units(text: &str) -> Result<Duration, Invalid> {
+    if text.split(|c: char| !c.is_alphabetic()).any(|unit| unit == "M") {
+        return Err(no_duration(text, "M could be minutes or months; write m or months"));
+    }
+    if text.trim().parse::<f64>().is_ok_and(|number| number != 0.0) {
+        return Err(no_duration(text, "the unit is missing; write it as in \"30s\" or \"1h 30m\""));
+    }
+    let duration = humantime::parse_duration(&text.trim().to_lowercase());
+    duration.map_err(|error| no_duration(text, &error.to_string()))
+}
+
+fn no_duration(text: &str, cause: &str) -> Invalid {
+    Invalid::new(format!("{text:?} is no duration: {cause}"))
 }
 
 /// Reads epoch milliseconds, or an RFC 3339 time, which must have its offset.
@@ -109,20 +134,13 @@ impl FromStr for Span {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let invalid = |cause: &str| Invalid::new(format!("{text:?} is no duration: {cause}"));
+        let invalid = |cause: &str| no_duration(text, cause);
         if let Some(ms) = parse_standard_duration(text).transpose()? {
             let is_in_range = (0.0..=Self::MAX_MILLIS as f64).contains(&ms);
             let span = is_in_range.then_some(Self(ms as Millis));
             return span.ok_or_else(|| invalid("it is negative, or over the limit of ten years"));
         }
-        if text.split(|c: char| !c.is_alphabetic()).any(|unit| unit == "M") {
-            return Err(invalid("M could be minutes or months; write m or months"));
-        }
-        if text.trim().parse::<f64>().is_ok_and(|number| number != 0.0) {
-            return Err(invalid("the unit is missing; write it as in \"30s\" or \"1h 30m\""));
-        }
-        let duration = humantime::parse_duration(&text.trim().to_lowercase());
-        let ms = duration.map_err(|error| invalid(&error.to_string()))?.as_millis();
+        let ms = parse_with_units(text)?.as_millis();
         let ms = Millis::try_from(ms).ok().filter(|ms| *ms <= Self::MAX_MILLIS);
         ms.map(Self).ok_or_else(|| invalid("the limit is ten years"))
     }

@@ -48,7 +48,8 @@ const COLLECTIONS: [&str; 5] = [
     "details",
 ];
 /// These components describe the application itself, and not a dependency.
-const IGNORED_COMPONENTS: [&str; 5] = ["ping", "livenessState", "readinessState", "refreshScope", "deadlocks"];
+const IGNORED_COMPONENTS: [&str; 5] =
+    ["ping", "livenessState", "readinessState", "refreshScope", "deadlocks"];
 
 #[derive(Debug, Default)]
 pub struct HealthPage {

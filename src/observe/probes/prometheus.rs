@@ -53,7 +53,9 @@ pub async fn scrape(
     }
     sums.add(&line);
     if !sums.is_prometheus {
-        return Ok(ProbeOutcome::unknown(format!("the page has no series, so it is {NOT_PROMETHEUS}")));
+        return Ok(ProbeOutcome::unknown(format!(
+            "the page has no series, so it is {NOT_PROMETHEUS}"
+        )));
     }
     sums.gauges.retain(|_, sum| sum.is_finite());
     Ok(ProbeOutcome { gauges: sums.gauges, ..ProbeOutcome::up() })

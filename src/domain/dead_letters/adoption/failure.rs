@@ -131,7 +131,8 @@ fn last_to_write<'a>(
     writers: impl IntoIterator<Item = &'a FailureHeaders>,
     headers: &[Header],
 ) -> Option<&'a FailureHeaders> {
-    let last = |keys: &Patterns| headers.iter().rposition(|header| keys.matches_any_case(&header.key));
+    let last =
+        |keys: &Patterns| headers.iter().rposition(|header| keys.matches_any_case(&header.key));
     let ranked = writers.into_iter().map(|names| {
         let cause = [&names.exception, &names.error, &names.stack_trace].into_iter().find_map(last);
         ((last(&names.topic), cause), names)

@@ -344,7 +344,7 @@ fn events_are_read_as_people_type_them() {
         (r#""timestamp":1766620800000000"#, "looks like micro- or nanoseconds"),
         (r#""timestamp":1766620860001"#, "60 s in the future"),
         (r#""duration":-1"#, "duration: -1 is negative"),
-        (r#""duration":"250ms""#, "duration: \"250ms\" is not a number"),
+        (r#""duration":"30M""#, "duration: \"30M\" is no duration"),
         (r#""duration":1766620800000"#, "duration: 1766620800000 is not between"),
         (r#""metrics":{"x":-1}"#, "metrics.x: -1 is not between"),
         (r#""metrics":{"x":1,"x":2}"#, "given twice"),
