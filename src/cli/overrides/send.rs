@@ -204,7 +204,8 @@ fn shortfall<'a>(request: &Override, answer: &'a Decision) -> Option<&'a str> {
     let markers: &[&str] = match request.command {
         Command::Pause => &["a forced resume stands"],
         Command::Resume => &["still paused by", "paused again by", "no pause there has the id"],
-        Command::Scale | Command::Throttle => &["the service has no known queue"],
+        Command::Scale => &["the service has no known queue", "not scaled, since"],
+        Command::Throttle => &["the service has no known queue"],
         Command::Clear => &["no override there has the id", "is past calling off"],
         Command::Forget => &["no effect"],
         Command::Unfreeze => &["the whole fleet is still frozen"],

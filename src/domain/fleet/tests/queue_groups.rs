@@ -39,8 +39,10 @@ fn a_queue_with_a_group_for_each_instance_is_never_scaled() {
     fleet.run(1_000);
     let answer = fleet.send_override(json!({"command": "scale", "consumers": 0}));
     assert_has(&answer, json!({"consumers": 0}));
+    // The CLI exits with 3 on these words, so a scale that only spares a queue must not have them.
+    assert!(!answer["reason"].as_str().unwrap().contains("not scaled, since"));
     let answer = fleet.send_override(json!({"command": "scale", "queue": "a", "consumers": 3}));
-    assert_reason(&answer, "each instance has a group of its own");
+    assert_reason(&answer, "not scaled, since each instance has a group of its own");
     assert_eq!(totals(&fleet), [None, Some(0)]);
     assert_eq!(fleet.service().autoscaled_queues().len(), 1);
 
