@@ -20,7 +20,7 @@ use super::schedules::{schedule_views, service_schedules};
 use super::summary::{Pause, ServiceSummary};
 use super::view::{Table, View, ViewChange};
 use super::wording::actor;
-use crate::domain::fleet::{Evidence, Fleet, Instance, Service, Signals, counted};
+use crate::domain::fleet::{ControlState, Evidence, Fleet, Instance, Service, Signals, counted};
 use crate::domain::limits::Tenant;
 use crate::domain::probe::ProbeState;
 use crate::domain::rates::per_second;
@@ -186,7 +186,7 @@ impl ServiceProjection<'_> {
             .iter()
             .map(|(id, instance)| self.instance_view(id, instance))
             .collect();
-        let queues: Vec<_> =
+        let mut queues: Vec<_> =
             service.queue_names().into_iter().map(|name| self.queue_view(name)).collect();
         // This says whether the instances follow the last control record.
         let control = service.confirmations().service_state(
@@ -194,6 +194,9 @@ impl ServiceProjection<'_> {
             instances.iter().filter_map(|instance| instance.control).max(),
             queues.iter().any(|queue| queue.unapplied.is_some()),
         );
+        for queue in &mut queues {
+            queue.control = control.map(|state| self.queue_control(queue, state));
+        }
         let tenant = Tenant::Service(service.name().to_string());
         ServiceView {
             name: service.name().clone(),
@@ -221,6 +224,15 @@ impl ServiceProjection<'_> {
             schedules: service_schedules(self.fleet, service, self.schedules),
             windows: membership.history().windows(signals.now()),
         }
+    }
+
+    /// Returns the service's state, unless only its other queues keep that from being `applied`.
+    fn queue_control(&self, queue: &QueueView, of_service: ControlState) -> ControlState {
+        let confirmations = self.service.confirmations();
+        let is_applied = of_service == ControlState::Applied
+            || (queue.unapplied.is_none()
+                && self.evidence.is_some_and(|it| confirmations.is_followed(it, &queue.name)));
+        if is_applied { ControlState::Applied } else { of_service }
     }
 
     fn instance_view(&self, id: &InstanceId, instance: &Instance) -> InstanceView {
@@ -295,6 +307,8 @@ impl ServiceProjection<'_> {
             consumers: signals.consumers(),
             wanted_consumers: desired.total(name),
             throttle: self.throttle_view(name),
+            // `service_view` sets this, since it depends on the state of the whole service.
+            control: None,
             unapplied: self
                 .evidence
                 .and_then(|evidence| service.confirmations().queue_mismatch(evidence, name)),

@@ -101,7 +101,7 @@ fn overview(
             .position(|status| *status == service.status)
     });
     let rows = services.iter().flat_map(|service| {
-        let queues = service.queues.iter().map(|queue| queue_cells(service, queue, fleet.at));
+        let queues = service.queues.iter().map(|queue| queue_cells(queue, fleet.at));
         // A service without queues still gets one row, whose last cell says whether it is paused.
         let mut bare: [String; 6] = Default::default();
         bare[5] = if service.paused { "paused".into() } else { String::new() };
@@ -262,7 +262,7 @@ fn detail(service: &ServiceView, fleet: &FleetView) -> Vec<Option<String>> {
         ),
         table(
             ["QUEUE", "STATE", "CONSUMERS", "LAG", "AGE", "CONTROL"],
-            service.queues.iter().map(|queue| queue_cells(service, queue, now)),
+            service.queues.iter().map(|queue| queue_cells(queue, now)),
         ),
         table(["INSTANCE", "STATUS", "READY", "VERSION", "SEEN", "CONTROL", "REASON"], instances),
         table(["INSTANCE", "UNCONTROLLED", "KIND", "GROUP"], uncontrolled),
@@ -287,7 +287,7 @@ fn detail(service: &ServiceView, fleet: &FleetView) -> Vec<Option<String>> {
 
 /// Returns the cells of the columns QUEUE, STATE, CONSUMERS, LAG, AGE and CONTROL. The last says
 /// who pauses, scales or throttles the queue, and whether the instances have yet to obey.
-fn queue_cells(service: &ServiceView, queue: &QueueView, now: Millis) -> [String; 6] {
+fn queue_cells(queue: &QueueView, now: Millis) -> [String; 6] {
     let mut consumers = or_dash(queue.consumers);
     if let Some(wanted) = queue.wanted_consumers.filter(|wanted| Some(*wanted) != queue.consumers) {
         consumers += &format!(" (to be {wanted})");
@@ -307,7 +307,7 @@ fn queue_cells(service: &ServiceView, queue: &QueueView, now: Millis) -> [String
             .filter(|one| !queue.paused && (one.dry_run || one.hold.is_some()))
             .map(|one| format!("autoscaler {}", autoscaler_state(one))),
         queue.expires_at.map(|end| format!("ends in {}", rounded(end - now))),
-        service
+        queue
             .control
             .filter(|state| *state != ControlState::Applied)
             .map(|state| state.to_string()),

@@ -137,6 +137,8 @@ pub struct QueueView {
     /// How many consumers the queue should have, while it is scaled.
     pub wanted_consumers: Option<u32>,
     pub throttle: Option<ThrottleView>,
+    /// Whether the instances follow the last control record for this queue.
+    pub control: Option<ControlState>,
     /// Why a command is not in effect on the queue, whatever each instance reports.
     pub unapplied: Option<String>,
     /// What has paused, scaled or else throttled the queue: `override`, `rule:NAME`,

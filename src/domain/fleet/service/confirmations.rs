@@ -363,6 +363,17 @@ impl Confirmations {
         mismatch.or_else(|| evidence.check_total(queue)).map(|mismatch| mismatch.to_string())
     }
 
+    /// Returns whether there are controllable instances, and each follows the last control record
+    /// for this queue, whatever it does with its other queues.
+    pub fn is_followed(&self, evidence: Evidence, queue: &QueueName) -> bool {
+        let generation = self.last_command.map_or(evidence.control.generation, |last| last.0);
+        let scope = Scope { queue: Some(queue), ..Scope::ALL };
+        let mut instances = evidence.membership.controllable().peekable();
+        instances.peek().is_some()
+            && instances
+                .all(|(id, it)| evidence.check_instance(id, it, generation, scope).is_none())
+    }
+
     /// Returns the state of the whole service, given the worst state among its instances. Pending
     /// commands are stored, so a service stays overdue when another node takes over.
     pub fn service_state(

@@ -169,6 +169,9 @@ fn a_queue_that_cannot_be_throttled_does_not_hold_up_the_others() {
         obey(&mut fleet);
         fleet.run(4_000);
         assert_reason(fleet.decision(), reason);
+        let of_a = if unable == "a" { "overdue" } else { "applied" };
+        assert_has(&fleet.view()["queues"][0], json!({"name": "a", "control": of_a}));
+        assert_has(&fleet.view()["queues"][1], json!({"name": "b", "control": "applied"}));
     }
 }
 
