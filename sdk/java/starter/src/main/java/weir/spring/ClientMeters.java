@@ -4,6 +4,8 @@ import io.micrometer.core.instrument.FunctionCounter;
 import io.micrometer.core.instrument.Gauge;
 import io.micrometer.core.instrument.MeterRegistry;
 import io.micrometer.core.instrument.binder.MeterBinder;
+import java.util.HashSet;
+import java.util.Set;
 import java.util.function.Function;
 import weir.spring.queues.Reconciler;
 import weir.spring.wire.Json;
@@ -22,7 +24,15 @@ record ClientMeters(Reconciler reconciler, MetricSender metrics) implements Mete
     FunctionCounter.builder("weir.client.metrics.dropped", metrics, MetricSender::dropped)
         .description("Business metrics that were invalid, or could not be sent")
         .register(registry);
-    reconciler.watchQueues(queue -> bindQueue(registry, queue));
+    // A queue is announced for each of its containers, as for each retry topic, and again when it
+    // is bound anew. Micrometer warns of a gauge that is registered twice.
+    Set<String> bound = new HashSet<>();
+    reconciler.watchQueues(
+        queue -> {
+          if (bound.add(queue)) {
+            bindQueue(registry, queue);
+          }
+        });
   }
 
   private void bindQueue(MeterRegistry registry, String queue) {

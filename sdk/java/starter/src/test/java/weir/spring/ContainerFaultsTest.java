@@ -3,6 +3,12 @@ package weir.spring;
 import static org.assertj.core.api.Assertions.assertThat;
 import static weir.spring.TestApplication.eventually;
 
+import ch.qos.logback.classic.Level;
+import ch.qos.logback.classic.Logger;
+import ch.qos.logback.classic.spi.ILoggingEvent;
+import ch.qos.logback.core.read.ListAppender;
+import io.micrometer.core.instrument.MeterRegistry;
+import io.micrometer.core.instrument.simple.SimpleMeterRegistry;
 import java.time.Duration;
 import java.util.List;
 import java.util.Map;
@@ -10,6 +16,7 @@ import java.util.concurrent.atomic.AtomicInteger;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
+import org.slf4j.LoggerFactory;
 import org.springframework.kafka.core.DefaultKafkaConsumerFactory;
 import org.springframework.kafka.listener.ConcurrentMessageListenerContainer;
 import org.springframework.kafka.listener.ContainerProperties;
@@ -48,6 +55,30 @@ class ContainerFaultsTest {
     assertThat(reconciler.registrations()).isEmpty();
     assertThat(container.isAutoStartup()).isTrue();
     assertThat(container.isPauseRequested()).isFalse();
+  }
+
+  @Test
+  void registersTheGaugesOnceWhenSeveralContainersFormOneQueue() {
+    Logger logger = (Logger) LoggerFactory.getLogger(MeterRegistry.class);
+    var lines = new ListAppender<ILoggingEvent>();
+    lines.start();
+    logger.addAppender(lines);
+    // Micrometer warns of the first repeated gauge, and logs the later ones at this level.
+    logger.setLevel(Level.DEBUG);
+    try {
+      var meters = new SimpleMeterRegistry();
+      new ClientMeters(reconciler, null).bindTo(meters);
+      var factory = new DefaultKafkaConsumerFactory<Object, Object>(Map.of());
+      var listeners = new Listeners(reconciler, () -> {}, () -> {});
+      listeners.adopt(new ConcurrentMessageListenerContainer<>(factory, properties()), () -> true);
+      listeners.adopt(new ConcurrentMessageListenerContainer<>(factory, properties()), () -> true);
+      assertThat(reconciler.all()).hasSize(2);
+      assertThat(meters.get("weir.client.paused").gauges()).hasSize(1);
+      assertThat(lines.list).isEmpty();
+    } finally {
+      logger.setLevel(null);
+      logger.detachAppender(lines);
+    }
   }
 
   @ParameterizedTest

@@ -375,7 +375,10 @@ public final class ManagedListener implements Workload {
         if (!registryRuns.getAsBoolean()) {
           return false;
         }
-        log.info("The queue {} goes to {} consumers", spec.name(), count);
+        // A binding's container starts with no consumers, and getting its first is no scaling.
+        if (!container.getContainers().isEmpty()) {
+          log.info("The queue {} goes to {} consumers", spec.name(), count);
+        }
         markStoppedByWeir();
         isMarkedRunning = ContainerInternals.stopConsumers(container, wake::raise);
         if (!isMarkedRunning) {
