@@ -4,6 +4,7 @@
 //! call over loopback does. So a caller borrows a *connection*: a runtime without threads, and an
 //! HTTP client that keeps its socket open between calls.
 
+use std::cell::Cell;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -16,6 +17,7 @@ use hyper_util::rt::{TokioExecutor, TokioTimer};
 use native_tls::TlsConnector;
 use tokio::runtime::{Builder, Runtime};
 
+use super::scheduling::wait_for_turns;
 use crate::dispatch::http::IDLE_TIMEOUT;
 
 /// This is the client beneath reqwest, which copies a request's headers for redirects and retries,
@@ -24,6 +26,10 @@ pub type Client = legacy::Client<HttpsConnector<HttpConnector>, Full<Bytes>>;
 
 /// After a rest of this length, a connection checks whether the server has closed its socket.
 const SHORTEST_REST: Duration = Duration::from_millis(1);
+
+thread_local! {
+    static HAS_CALLED: Cell<bool> = const { Cell::new(false) };
+}
 
 struct Connection {
     client: Client,
@@ -56,6 +62,9 @@ impl Connections {
     /// Runs `call` to its end on this thread, which must not be running a task. It fails if the
     /// system has no file descriptors left for a further connection.
     pub fn block_on<T>(&self, call: impl AsyncFnOnce(&Client) -> T) -> Result<T> {
+        if !HAS_CALLED.replace(true) {
+            wait_for_turns();
+        }
         let idle = self.idle().pop();
         let mut connection = idle.map_or_else(|| self.open(), Ok)?;
         let result = connection.runtime.block_on(async {
@@ -90,6 +99,19 @@ mod tests {
     use std::thread;
 
     use super::*;
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn a_thread_that_has_called_does_not_preempt_the_service() {
+        let policy = || {
+            let stat = std::fs::read_to_string("/proc/thread-self/stat").unwrap();
+            stat.rsplit_once(')').unwrap().1.split_whitespace().nth(38).unwrap().to_owned()
+        };
+        let caller = thread::spawn(move || {
+            Connections::new().unwrap().block_on(async |_| policy()).unwrap()
+        });
+        assert_eq!(caller.join().unwrap(), libc::SCHED_BATCH.to_string());
+    }
 
     #[test]
     fn a_socket_is_kept_between_calls_and_replaced_once_the_server_has_closed_it() {

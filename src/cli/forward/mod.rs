@@ -6,6 +6,7 @@ mod command;
 mod connections;
 mod forwarder;
 mod health;
+mod scheduling;
 mod target;
 
 pub use command::{Args, run};
