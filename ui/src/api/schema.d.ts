@@ -1955,6 +1955,7 @@ export interface components {
             autoscale?: components["schemas"]["AutoscaleView"] | null;
             backlog?: number | null;
             consumers?: number | null;
+            control?: components["schemas"]["ControlState"] | null;
             drainMs?: number | null;
             expiresAt?: components["schemas"]["i64"] | null;
             group?: components["schemas"]["GroupName"] | null;
