@@ -95,6 +95,9 @@ describe("with markup for a name", () => {
     await weir.post("metrics", { eventType: name, id, duration: 9, metrics: { [name]: 4 } });
     await weir.post("dead-letters", { id, service, error, target: name, payload: { [name]: 1 } });
     await weir.post("alarms", { messageId: id, senderId: name, signalCode: name, text: name });
+    // An override for a name with a `?` is taken for a pattern until a service has that name.
+    const view = `services/${encodeURIComponent(service)}`;
+    await until("the service is known", async () => (await weir.get(view)).instances?.length);
     await weir.post("overrides", { command: "pause", service, reason, by: name });
     produce(`${weir.prefix}.heartbeats`, MARKUP);
     let alarmId: string | undefined;
