@@ -122,8 +122,7 @@ test("a queue at 0 gets the notice that a pause gets, and is listed under Paused
 
 test("undoing one override leaves the others, also where it has no id", async () => {
   const service = "shared";
-  await weir.post("heartbeats", oneOffHeartbeat(service));
-  await until("it is known", async () => (await weir.get(`services/${service}`)).alive);
+  await weir.introduce(oneOffHeartbeat(service));
   await weir.post("overrides", [
     { command: "pause", service, queue: "main", reason: "queue pause", by: "ann" },
     { command: "scale", service, queue: "main", consumers: 3, reason: "the scale", by: "bob" },
@@ -142,8 +141,7 @@ test("undoing one override leaves the others, also where it has no id", async ()
 
 test("resuming beside a service's pause with no id ends no queue's pause", async () => {
   const service = "nameless";
-  await weir.post("heartbeats", oneOffHeartbeat(service));
-  await until("it is known", async () => (await weir.get(`services/${service}`)).alive);
+  await weir.introduce(oneOffHeartbeat(service));
   await weir.post("overrides", [
     { command: "pause", service, queue: "main", id: "theirs", reason: "queue pause" },
     { command: "pause", service, reason: "service pause" },
@@ -156,7 +154,7 @@ test("resuming beside a service's pause with no id ends no queue's pause", async
 });
 
 test("an instance with the new generation and too few consumers confirms nothing", async () => {
-  await weir.post("heartbeats", oneOffHeartbeat("short"));
+  await weir.introduce(oneOffHeartbeat("short"));
   const page = await open("#/services/short", { hasFailures: true });
   await button(panel(page, "Queues"), "Scale").click();
   await page.getByLabel("Consumers", { exact: true }).fill("4");
@@ -188,9 +186,9 @@ test("an instance shows its problem, what Weir cannot control, and why it is not
 });
 
 test("the end of an operator's pause is attributed to Weir", async () => {
-  await weir.post("heartbeats", oneOffHeartbeat("brief"));
-  await until("it is known", async () => (await weir.get("services/brief")).alive);
-  await weir.post("overrides", { command: "pause", service: "brief", ttl: "1s", by: "ann" });
+  await weir.introduce(oneOffHeartbeat("brief"));
+  // A pause that Weir reads after its end never begins, so this one outlasts a slow read.
+  await weir.post("overrides", { command: "pause", service: "brief", ttl: "6s", by: "ann" });
   const page = await open("#/decisions?service=brief&changed=true");
   const rows = page.locator("tbody tr");
   await shows(rows.filter({ hasText: "resume" }).locator("[data-title=By]"), /^Weir$/);
@@ -212,6 +210,13 @@ test("a rule that is frozen or has no data is not called quiet", async () => {
   await shows(rule(page, "too-hot"), /frozen.*Frozen by ann: audit/s);
 });
 
+// The overview has only the last five decisions, so this test directly follows the alert's cause.
+test("a firing alert is among the latest decisions", async () => {
+  await heat(99);
+  const page = await open("#/");
+  await shows(panel(page, "Latest decisions"), /alert\s+boiler.*by rule too-hot/s);
+});
+
 test("a rule for many services has one row, and is switched off for one of them", async () => {
   for (const service of ["cellar-1", "cellar-2"]) {
     await weir.post("heartbeats", oneOffHeartbeat(service, { gauges: { water: 2 } }));
@@ -225,12 +230,6 @@ test("a rule for many services has one row, and is switched off for one of them"
   await confirm(page, "Switch off");
   await shows(row("cellar-2"), "disabled");
   await shows(row("cellar-1"), "firing");
-});
-
-test("a firing alert is among the latest decisions", async () => {
-  await heat(99);
-  const page = await open("#/");
-  await shows(panel(page, "Latest decisions"), /alert\s+boiler.*by rule too-hot/s);
 });
 
 test("a service's page and its log say who switched a rule off, why and until when", async () => {

@@ -3,7 +3,7 @@
 import type { Locator, Page } from "playwright-core";
 import { beforeAll, expect, test } from "vitest";
 import { browse, button, confirm, notices, panel, shows } from "./support/browser";
-import { oneOffHeartbeat, until, Weir } from "./support/stack";
+import { oneOffHeartbeat, Weir } from "./support/stack";
 
 const LAPTOP = { viewport: { width: 1180, height: 720 } };
 const QUEUE = "payments-settlement-confirmation-requests";
@@ -26,15 +26,14 @@ beforeAll(async () => {
   await weir.start(CONFIG);
   const queues = [QUEUE, "b", "c", "d"].map((name) => ({ name, consumers: 12, backlog: 1e9 }));
   // Each test has its own service. Its one queue is "main", unless `queues` is given.
-  await weir.post("heartbeats", [
+  await weir.introduce(
     ...["slow", "twice", "back"].map((name) => oneOffHeartbeat(name)),
     oneOffHeartbeat("ruled", { dependencies: { db: "down" } }),
     oneOffHeartbeat("wide", { queues }),
     oneOffHeartbeat("many", {
       queues: Array.from("abcdefghijkl", (name) => ({ name, consumers: 1 })),
     }),
-  ]);
-  await until("all are known", async () => (await weir.get("overview")).total === 6);
+  );
 });
 
 const activeOverrideCount = async (service: string): Promise<number> =>

@@ -36,6 +36,9 @@ async function send(service: string, letters: Record<string, object>): Promise<v
   await weir.post("dead-letters", events);
   const figures = async () => (await weir.get("letters/summary")).services?.[service] ?? {};
   await expect.poll(() => figures().then((it) => it.parked + it.waiting)).toBe(all.length);
+  // The letters' rows reach Redis apart from their summary.
+  const rows = async () => (await weir.get(`letters?service=${service}`)).letters;
+  await expect.poll(rows).toHaveLength(all.length);
 }
 
 test("a row's discard leaves the letters that park while the dialog is open", async () => {
@@ -55,7 +58,7 @@ test("a row's discard leaves the letters that park while the dialog is open", as
   await weir.post("overrides", { command: "resume", service: "late" });
   await expect.poll(() => ids("late", "parked")).toHaveLength(6);
   await confirm(page, "Discard 2 letters");
-  await expect.poll(() => ids("late", "settled")).toContain("a");
+  await expect.poll(() => ids("late", "settled")).toEqual(["a", "b"]);
   expect(await ids("late", "parked")).toEqual(["c", "d", "e", "f"]);
 });
 
@@ -109,6 +112,7 @@ test("letters are found, selected and discarded, and say what became of them", a
 
   await page.getByRole("link", { name: "Show all" }).click();
   await page.getByLabel("Id or correlation id").fill("trace-1");
+  await shows(letters, "Discarded by ana");
   await letters.getByRole("link", { name: "pay-1" }).click();
   await shows(panel(page, "Letter"), /Discarded by\s+ana.*Reason\s+test data/s);
 

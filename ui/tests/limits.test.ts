@@ -13,7 +13,8 @@ beforeAll(() => weir.start(""));
 test("a service at a limit is named on the overview, on its page and in the list", async () => {
   const page = await open("#/limits", { hasFailures: true });
   await shows(page.locator("main"), "Nobody is at a limit");
-  await weir.post("heartbeats", oneOffHeartbeat(SERVICE));
+  // The overrides of an unknown service are charged to the whole fleet.
+  await weir.introduce(oneOffHeartbeat(SERVICE));
   // A service may have 200 overrides.
   const pause = (_: unknown, id: number) => ({ command: "pause", service: SERVICE, id: `p${id}` });
   await weir.post("overrides", Array.from({ length: 201 }, pause));

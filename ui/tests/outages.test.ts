@@ -18,8 +18,17 @@ const heartbeat = (service: string, status = "up") => ({
 
 beforeAll(async () => {
   await weir.start("", { WEIR_REDIS_URL: `redis://127.0.0.1:${await redis.listen()}` });
-  await weir.post("heartbeats", heartbeat("orders"));
-  await until("orders is known", async () => (await weir.get("services/orders")).alive);
+  await weir.introduce(heartbeat("orders"));
+});
+
+// This runs before Weir is suspended, which may make it reload its state and lose last-seen times.
+test("a browser whose clock is wrong neither takes live data for stale nor misdates it", async () => {
+  const page = await open("#/rules");
+  await page.clock.install({ time: Date.now() + 7_200_000 });
+  await page.goto(`${weir.url}/?#/services/orders`);
+  await shows(panel(page, "Instances"), /\d+ s ago|\d min.* ago/);
+  await shows(page.locator("header"), "live");
+  expect(await panel(page, "Instances").innerText()).not.toMatch(/\d h/);
 });
 
 test("when Weir falls silent the console says so, and recovers by itself", async () => {
@@ -36,22 +45,8 @@ test("when Weir falls silent the console says so, and recovers by itself", async
 
   weir.program.signal("SIGCONT");
   await shows(header, /^(?!.*stale).*live/s);
-});
-
-test("a browser whose clock is wrong neither takes live data for stale nor misdates it", async () => {
-  // The previous test suspended Weir. It may since have reloaded its state, which loses the
-  // last-seen times.
-  await until("a heartbeat is shown", async () => {
-    // Weir also rejects a heartbeat until it has heard from Kafka again.
-    await weir.post("heartbeats", heartbeat("orders")).catch(() => {});
-    return JSON.stringify(await weir.get("services/orders")).match(/"lastSeen":\d/) !== null;
-  });
-  const page = await open("#/rules");
-  await page.clock.install({ time: Date.now() + 7_200_000 });
-  await page.goto(`${weir.url}/?#/services/orders`);
-  await shows(panel(page, "Instances"), /\d+ s ago|\d min.* ago/);
-  await shows(page.locator("header"), "live");
-  expect(await panel(page, "Instances").innerText()).not.toMatch(/\d h/);
+  // Weir refuses the next tests' input until it has heard from Kafka again.
+  await until("Weir is ready", async () => (await fetch(`${weir.url}/readyz`)).ok);
 });
 
 test("without Redis the console gives the cause, and a service can still be paused", async () => {

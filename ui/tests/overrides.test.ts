@@ -30,10 +30,10 @@ beforeAll(async () => {
   // heartbeat with the queue `main`, and confirm no command until a test sends its generation.
   service = weir.consumer("orders");
   await weir.start(CONFIG);
-  await weir.post("heartbeats", [
+  await weir.introduce(
     oneOffHeartbeat("billing", { dependencies: { db: "down" } }),
     oneOffHeartbeat("audit"),
-  ]);
+  );
   await until("orders is up", async () => (await weir.get("services/orders")).status === "up");
 });
 
@@ -208,14 +208,7 @@ test("discarding a group takes the letters that were counted, and no others", as
 
 test("a new rule that would pause many services is confirmed, and schedules are listed", async () => {
   const depots = [0, 1, 2, 3, 4, 5].map((number) => `depot-${number}`);
-  await weir.post(
-    "heartbeats",
-    depots.map((name) => oneOffHeartbeat(name)),
-  );
-  await until("the depots are up", async () => {
-    const { services } = await weir.get("overview?q=depot-");
-    return services.length === depots.length;
-  });
+  await weir.introduce(...depots.map((name) => oneOffHeartbeat(name)));
   weir.reload(`${CONFIG}
 [[rule]]
 name = "wide"

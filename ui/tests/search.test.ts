@@ -38,9 +38,13 @@ by_owner_type = ["Order.*"]
 [alarms]
 escalate_to = ["desk"]
 receiver = [${["north", "south", "desk"].map(receiver)}]
-group = [{ name = "fire", receivers = ["north", "south"] }]
-route = [{ group = "fire", ttl = "2s" }]
+group = [{ name = "fire", receivers = ["north", "south"] }, { name = "drill", receivers = ["desk"] }]
+route = [{ signal_code = ["TEST"], group = "drill", ttl = "10m" }, { group = "fire", ttl = "5s" }]
 `);
+  // A Weir may be slow to read its first alarm, and the deadline of `fire` leaves no time for that.
+  await weir.post("alarms", { messageId: "drill", signalCode: "TEST", senderId: "panel-1" });
+  const drill = async () => (await weir.get("alarms?messageId=drill")).alarms?.[0]?.state;
+  await until("an alarm is delivered", async () => (await drill()) === "dispatched");
   await until("orders is up", async () => (await weir.get("services/orders")).status === "up");
 });
 
@@ -48,13 +52,13 @@ test("an escalated alarm is found after its delivery, says why, and shows a late
   await weir.post("alarms", { messageId: "late", signalCode: "FA", senderId: "panel-7" });
   const page = await open("#/alarms");
   const list = panel(page, "Alarms, undelivered first");
-  // `north` hangs, so after 2 s the alarm escalates to `desk`, which takes it: it is `dispatched`.
+  // `north` hangs, so after 5 s the alarm escalates to `desk`, which takes it: it is `dispatched`.
   await shows(list, /late\s+dispatched/);
   const filtered = page.waitForResponse(/api\/v1\/alarms\?.*escalated/);
   await page.getByRole("combobox", { name: "State" }).selectOption("escalated");
   expect((await (await filtered).json()).alarms).toHaveLength(1);
   await list.getByRole("link", { name: "late" }).click();
-  await shows(panel(page, "Steps"), "It was not dispatched within 2s");
+  await shows(panel(page, "Steps"), "It was not dispatched within 5s");
   await shows(panel(page, "Skipped receivers"), /south\s+The deadline passed before its turn/);
   await shows(panel(page, "Receivers"), /north\s+pending/);
 
@@ -131,8 +135,7 @@ test("the search finds an instance and a topic", async () => {
   const beats = ["pod-7f9c", "pod-other"].map((instance) =>
     oneOffHeartbeat("billing", { instance }),
   );
-  await weir.post("heartbeats", beats);
-  await until("it is known", async () => (await weir.get("services/billing")).alive);
+  await weir.introduce(...beats);
   const page = await open("#/rules", { hasFailures: true });
   const choose = async (text: string, name: string) => {
     await button(page, "Search").click();
@@ -147,11 +150,7 @@ test("the search finds an instance and a topic", async () => {
 
 test("a part of a name filters by service, and a service's own link is exact", async () => {
   const names = ["stock", "stock-eu", "other"];
-  await weir.post(
-    "heartbeats",
-    names.map((name) => oneOffHeartbeat(name)),
-  );
-  await until("they are known", async () => (await weir.get("services/other")).alive);
+  await weir.introduce(...names.map((name) => oneOffHeartbeat(name)));
   await weir.post(
     "overrides",
     names.map((service) => ({ command: "freeze", service })),

@@ -9,8 +9,11 @@ import { type AddressInfo, connect, createServer, type Socket } from "node:net";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Instance } from "../../src/api/types";
 
 const BUILT = resolve("..", process.env.CARGO_TARGET_DIR ?? "target", "debug");
+
+type Heartbeat = { service: string; instance: string; [field: string]: unknown };
 
 export function stackVariable(name: string): string {
   const value = process.env[name];
@@ -105,6 +108,21 @@ export class Weir {
       this.url = this.program.output.match(/listens on (http:\/\/[\d.]+:\d+)\D/)?.[1] ?? "";
       return this.url && (await fetch(`${this.url}/readyz`).catch(() => undefined))?.ok;
     });
+    // Readiness covers only the fleet. Each other view gives a 503 until its first write to Redis.
+    for (const path of ["services", "groups", "letters", "letters/summary", "alarms", "metrics"]) {
+      await until(`${path} can be read`, async () => (await this.call(path)).ok);
+    }
+  }
+
+  /** Posts heartbeats, and waits until Weir shows each instance as alive. */
+  async introduce(...heartbeats: Heartbeat[]): Promise<void> {
+    await this.post("heartbeats", heartbeats);
+    for (const { service, instance } of heartbeats) {
+      await until(`${instance} is alive`, async () => {
+        const { instances } = await this.get(`services/${encodeURIComponent(service)}`);
+        return instances?.some((one: Instance) => one.instance === instance && one.alive);
+      });
+    }
   }
 
   reload(config: string): void {
@@ -150,7 +168,7 @@ export class Weir {
  * Builds a heartbeat that keeps its instance alive for a whole test. Unless `more` sets a
  * `generation`, it confirms none of Weir's commands.
  */
-export const oneOffHeartbeat = (service: string, more: object = {}): object => ({
+export const oneOffHeartbeat = (service: string, more: object = {}): Heartbeat => ({
   service,
   instance: `${service}-1`,
   heartbeatIntervalMs: 600_000,
