@@ -115,4 +115,4 @@ def test_a_graceful_leave_finishes_commits_and_is_no_failure(pair):
         return "left" in changes and changes
 
     assert "down" not in eventually("b to have left", ends)
-    assert pair.beats("b")[-1]["status"] == "stopping"
+    eventually("b's last heartbeat", lambda: pair.beats("b")[-1]["status"] == "stopping")

@@ -29,13 +29,14 @@ def test_heartbeats_count_the_records_and_the_time_in_handlers(pair):
 
 
 def test_weir_sees_readiness_and_dependencies(pair):
+    def health(view):
+        return view["ready"], view["dependencies"].get("db"), view["status"]
+
     for ready, db, status in ((False, "down", "degraded"), (True, "up", "up")):
         for instance in pair.instances.values():
             instance.ask("health", {"do": "health", "ready": ready, "db": db})
-        view = pair.view(
-            lambda v, now=(db, status): (v["dependencies"].get("db"), v["status"]) == now
-        )
-        assert view["ready"] == ready
+        # A heartbeat may come between an instance's two changes.
+        pair.view(lambda view, wanted=(ready, db, status): health(view) == wanted)
 
 
 def test_a_registration_lists_what_the_client_can_do(pair):

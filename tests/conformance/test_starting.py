@@ -10,7 +10,7 @@ was handled. `apply` sends an override, and returns each instance's queue report
 
 import pytest
 
-from rig.testbed import call, queue
+from rig.testbed import call, queue, ready_instances
 
 
 def is_told_what_could_not_be_sent(a):
@@ -38,7 +38,7 @@ def test_it_starts_before_kafka_and_before_weir(testbed):
 
     # Once Weir starts, it learns of the instance, and the instance obeys it.
     testbed.start_weir()
-    view = testbed.view(lambda view: view["status"] == "up" and queue(view).get("group"))
+    view = testbed.view(lambda view: view["status"] == "up" and ready_instances(view))
     assert (queue(view)["group"], queue(view)["topics"]) == (testbed.group, [testbed.topic])
     assert [(one["instance"], one["version"]) for one in view["instances"]] == [("a", "1.2.3")]
     assert view["labels"] == {"team": "payments"}
@@ -79,9 +79,7 @@ def test_a_newcomer_keeps_to_the_total_also_while_weir_is_away(testbed):
     assert not testbed.times("begin", waiting)
 
     testbed.start_weir()
-    testbed.view(
-        lambda view: [i["instance"] for i in view["instances"] if i["ready"]] == ["stopped"]
-    )
+    testbed.view(lambda view: ready_instances(view) == {"stopped"})
     assert testbed.apply("scale", queue="work", consumers=2)["stopped"]["consumers"] == 2
     assert start_while_weir_is_away("deployed") == 2
     testbed.handled(waiting | testbed.feed())

@@ -3,7 +3,6 @@
 import os
 import re
 import signal
-import socket
 import subprocess
 import sys
 import threading
@@ -12,8 +11,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from pages import ROOT
-from rig import TARGET, stack_variable, unique
+from rig import TARGET, eventually, stack_variable, unique
 from rig.kafka import Kafka
+from rig.processes import free_port
 
 TIMEOUT_SECONDS = 90
 # The secrets that the pages' config samples read from the environment.
@@ -32,11 +32,6 @@ class _AlwaysOk(BaseHTTPRequestHandler):
     do_POST = do_GET
 
 
-def _free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
-
-
 class Sandbox(ExitStack):
     """The shell and the folder of one page. Closing it ends every process that the page started."""
 
@@ -45,7 +40,7 @@ class Sandbox(ExitStack):
         self.folder = folder
         self._steps = 0
         self._prefix = unique("manual")
-        self._weir_address = f"127.0.0.1:{_free_port()}"
+        self._weir_address = f"127.0.0.1:{free_port()}"
         self._replacements = self._plan_replacements(self._start_web_server())
         self._install_programs()
         self._shell = self._start_shell()
@@ -75,6 +70,10 @@ class Sandbox(ExitStack):
             for topic in topics:
                 kafka.create(self.localize(topic))
 
+    def wait_for_member(self, group):
+        with closing(Kafka()) as kafka:
+            eventually(f"a member of {group}", lambda: kafka.members(self.localize(group)))
+
     def _start_web_server(self):
         server = self.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), _AlwaysOk))
         threading.Thread(target=server.serve_forever, daemon=True).start()
@@ -91,7 +90,7 @@ class Sandbox(ExitStack):
             # The pages put their health URLs, workers, retry targets and receivers on these ports.
             r"127\.0\.0\.1:(8082|8083|9000|9101)\b": f"127.0.0.1:{web_port}",
             # The tutorial starts and stops a server on this port by itself.
-            r"\b8099\b": str(_free_port()),
+            r"\b8099\b": str(free_port()),
             rf"\bweir\.(?={inputs})": f"{self._prefix}.",
             # The topics and the consumer group of the sample service are named after it.
             r"(?<![\w-])orders(?=\b(?!\.py|\.log|-))": unique("orders").replace("-", ""),

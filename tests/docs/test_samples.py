@@ -23,11 +23,14 @@ from sandbox import TIMEOUT_SECONDS, Sandbox
 TUTORIAL = ROOT / "docs/tutorial.md"
 GUIDES = [ROOT / "README.md", TUTORIAL, *sorted(ROOT.glob("docs/how-to/*.md"))]
 
+# Weir knows a queue's topics once it has read the registration, which a heartbeat can overtake.
 START = """
 weir run --config weir.toml 2>weir.log &
 until curl -sf 127.0.0.1:8470/readyz; do kill -0 $!; sleep 0.2; done
 .venv/bin/python orders.py &>orders.log &
-until curl -s 127.0.0.1:8470/api/v1/services/orders | jq -e .ready; do kill -0 $!; sleep 0.2; done
+until curl -s 127.0.0.1:8470/api/v1/services/orders | jq -e '.ready and .queues[0].topics[0]'; do
+  kill -0 $!; sleep 0.2
+done
 """
 
 
@@ -55,6 +58,8 @@ def start_weir_and_service(sandbox, config):
     # The second topic is the one that the how-to on adopting dead-letter topics reads.
     sandbox.create_topics("orders.new", "orders.new-dlt")
     sandbox.run(sandbox.localize(START))
+    # Weir refuses to move the offsets of a group that Kafka does not know.
+    sandbox.wait_for_member("orders.new-orders")
 
 
 def has_lines(output, expected):

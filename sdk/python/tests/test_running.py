@@ -164,7 +164,8 @@ def test_retries_from_a_custom_topic_keep_to_the_concurrency_limit(world):
     world.beats.first(status="up")
     for number in range(5):
         world.retry(f"l-{number}", {"payload": number})
-    eventually("two attempts", lambda: len(running) >= 2)
+        # Commands on different partitions can overtake each other.
+        eventually("the first attempts", lambda sent=number + 1: len(running) >= min(sent, 2))
     world.wait_for_heartbeats(3)
     assert sorted(running) == [0, 1]
     release.set()
@@ -224,6 +225,7 @@ def test_a_throttled_queue_commits_nothing_past_a_failing_record_and_stops_at_ze
     client = world.client(handle, {"retry_backoff": (3_600, 3_600)})
     assert client.wait_until(lambda now: now.generation, TIMEOUT).rate("work") == 200
     world.wait_for_commits({0: 3, 1: 10})
+    world.beats.first(status="up")
     eventually("the failure", lambda: world.beats.all()[-1]["queues"][0]["failed"] == 1)
 
     world.set_queue(2, rate=200, consumers=0)

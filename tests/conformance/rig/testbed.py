@@ -102,7 +102,7 @@ class Testbed:
         for name in names:
             if name not in self.instances or not self.instances[name].running():
                 self.start(name)
-        self.view(lambda view: {i["instance"] for i in view["instances"] if i["ready"]} == {*names})
+        self.view(lambda view: ready_instances(view) == {*names})
         self.apply("clear")
         self.stable_members(len(names))
         return self
@@ -252,6 +252,12 @@ class Testbed:
 def queue(event):
     """Returns the entry for the queue `work` in a heartbeat, a registration or a view."""
     return next((one for one in event.get("queues", []) if one["name"] == "work"), {})
+
+
+def ready_instances(view):
+    """Returns the names of the instances that are ready, and whose registration Weir has read."""
+    # Only a registration has the version, and a heartbeat can overtake it.
+    return {one["instance"] for one in view["instances"] if one["ready"] and one.get("version")}
 
 
 def to_base64(value):
