@@ -82,7 +82,9 @@ class InstallingTest {
         testApp.heartbeat(
             now ->
                 now.text("status").equals("starting")
-                    && queue(now, "work").count("consumers") == 0);
+                    && queue(now, "work").count("consumers") == 0
+                    // On a slow broker, the timeout is reported before the refusal.
+                    && String.valueOf(now.text("problem")).contains("Not authorized"));
     assertThat(beat.text("problem")).contains(testApp.name + ".control", "Not authorized");
     assertThat(testApp.acceptsTraffic()).isFalse();
     testApp.feed("work", 10);

@@ -4,12 +4,14 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import java.io.IOException;
+import java.net.BindException;
 import java.net.InetAddress;
 import java.net.ServerSocket;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.concurrent.ThreadLocalRandom;
 import org.apache.kafka.common.Uuid;
 
 /** A broker of one test's own. It creates any topic that a client names, and enforces ACLs. */
@@ -77,9 +79,16 @@ final class PrivateBroker implements AutoCloseable {
         .start();
   }
 
+  /** Returns a free port below the ephemeral range, where no outgoing connection can take it. */
   private static int freePort() throws IOException {
-    try (var socket = new ServerSocket(0, 1, InetAddress.getByName("127.0.0.1"))) {
-      return socket.getLocalPort();
+    InetAddress loopback = InetAddress.getByName("127.0.0.1");
+    while (true) {
+      int port = ThreadLocalRandom.current().nextInt(20_000, 32_000);
+      try (var socket = new ServerSocket(port, 1, loopback)) {
+        return socket.getLocalPort();
+      } catch (BindException taken) {
+        // The loop tries another port.
+      }
     }
   }
 }

@@ -93,7 +93,7 @@ class WithoutWeirTest {
         testApp.start(
             App.class, "test-weir-brokers=" + address, "spring.kafka.bootstrap-servers=" + address);
     App app = context.getBean(App.class);
-    eventually(testApp::acceptsTraffic);
+    eventually(() -> testApp.acceptsTraffic() && !app.lines.isEmpty());
     assertThat(app.lines).singleElement().asString().contains("refused by " + address);
   }
 }
