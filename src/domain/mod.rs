@@ -2,6 +2,7 @@
 //! does I/O, reads a clock, starts a thread or uses randomness.
 
 pub mod alarms;
+mod column;
 pub mod config_log;
 pub mod congestion;
 pub mod connect;

@@ -180,6 +180,12 @@ fn record_the_present_format() {
 
     let mut weir = setup.start();
     setup.send("overrides", json!({"command": "pause", "service": "shipping"}));
+    let work = json!({"name": "work", "backlog": 3, "processed": 70_000, "busyMs": 12.5});
+    setup.send("heartbeats", json!({"service": "shipping", "instance": "c", "queues": [work]}));
+    weir.expect_service("shipping", json!({"instances": [{"instance": "c"}]}));
+    let shipping = json!({"service": "shipping", "instance": "c", "description": "Sends parcels"});
+    setup.send("registrations", shipping);
+    weir.expect_service("shipping", json!({"description": "Sends parcels"}));
     setup.send("dead-letters", letter("shipping", "unread", 500));
     setup.send("metrics", open(250));
     // Part 0 of a window holds the events that arrived in time.
