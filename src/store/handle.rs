@@ -21,6 +21,7 @@ use super::rollups::WriteRollups;
 use super::server::Server;
 use super::shard_tables::{OwnedTables, ShardTables};
 use super::sorted_table::{self, SortedTable, StoredRow};
+use super::write_progress::WriteProgress;
 use crate::api::history::{History, START_ROW, STEP, Subject};
 use crate::api::view::{ShardTable, Table, View, ViewChange};
 use crate::events::Millis;
@@ -77,16 +78,18 @@ impl Store {
     }
 
     /// Takes over a shard's tables. Redis is made to match `initial`, and loses any other rows.
+    /// `rows` is the progress of the shard's sorted table, if it has one.
     pub fn open_tables(
         &self,
         shard: i32,
         tables: &[Table],
         initial: Vec<ViewChange>,
+        rows: Option<&Arc<WriteProgress>>,
         epoch: i64,
         tokio: &Handle,
     ) -> ShardTables {
         let mut tables = ShardTables::new(shard, tables, initial, self.owned.clone());
-        tables.start_writers(&self.server, epoch, tokio);
+        tables.start_writers(&self.server, rows, epoch, tokio);
         tables
     }
 

@@ -19,6 +19,7 @@ mod sorted_table;
 mod table_writer;
 #[cfg(test)]
 mod tests;
+mod write_progress;
 
 pub use check_time::next_check;
 pub use connection::RedisConnection;
@@ -27,3 +28,4 @@ pub use health::HealthReporter;
 pub use rollups::WriteRollups;
 pub use shard_tables::ShardTables;
 pub use sorted_table::SortedTable;
+pub use write_progress::WriteProgress;

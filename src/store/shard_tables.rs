@@ -15,6 +15,7 @@ use super::history;
 use super::rollups::WriteRollups;
 use super::server::Server;
 use super::table_writer::{Snapshot, TableWriter};
+use super::write_progress::WriteProgress;
 use crate::api::view::{ShardTable, Table, ViewChange};
 use crate::events::Millis;
 
@@ -48,12 +49,21 @@ impl ShardTables {
     }
 
     /// Starts to copy the tables to Redis. `epoch` grows with each owner of the shard, and fences
-    /// the former ones.
-    pub(super) fn start_writers(&mut self, server: &Arc<Server>, epoch: i64, tokio: &Handle) {
+    /// the former ones. `rows` belongs to the shard's table of dead letters or alarms, if it has
+    /// one, which these tables count.
+    pub(super) fn start_writers(
+        &mut self,
+        server: &Arc<Server>,
+        rows: Option<&Arc<WriteProgress>>,
+        epoch: i64,
+        tokio: &Handle,
+    ) {
         for (table, snapshot) in self.snapshots.iter().filter(|(table, _)| is_in_redis(**table)) {
             let id = ShardTable(*table, self.shard);
             let writer = TableWriter::new(server.clone(), id, snapshot.clone(), epoch);
-            self.writers.spawn_on(writer.run(), tokio);
+            let counted = counted_by(*table).iter().filter_map(|table| self.snapshots.get(table));
+            let counted = counted.map(|snapshot| &snapshot.progress).chain(rows).cloned().collect();
+            self.writers.spawn_on(writer.after(counted).run(), tokio);
         }
     }
 
@@ -70,7 +80,9 @@ impl ShardTables {
         self.writers.spawn_on(recorder, tokio);
     }
 
-    pub fn update(&self, changes: Vec<ViewChange>) {
+    pub fn update(&self, mut changes: Vec<ViewChange>) {
+        // A summary waits only for the changes that were made before it.
+        changes.sort_by_key(|change| !counted_by(change.table).is_empty());
         for ViewChange { table, name, view } in changes {
             let snapshot = &self.snapshots[&table];
             let before = match view.clone() {
@@ -79,9 +91,19 @@ impl ShardTables {
             };
             if before != view && is_in_redis(table) {
                 snapshot.dirty().insert(name);
+                snapshot.progress.add_change();
                 snapshot.changed.notify_one();
             }
         }
+    }
+}
+
+/// Returns the tables whose views a table counts or names. Redis gets their changes first.
+fn counted_by(table: Table) -> &'static [Table] {
+    match table {
+        Table::Fleet => &[Table::Services, Table::Groups],
+        Table::Series => &[Table::Windows],
+        _ => &[],
     }
 }
 

@@ -22,6 +22,7 @@ use super::check_time::next_check;
 use super::fenced_table::{FencedTable, WriteOutcome};
 use super::health::HealthReporter;
 use super::server::Server;
+use super::write_progress::WriteProgress;
 use crate::api::row::Row;
 
 /// While nothing changes, the writer checks this often that Redis has not lost the table.
@@ -107,6 +108,7 @@ fn content_bytes(content: &Option<(String, Vec<u8>)>) -> usize {
 struct Shared {
     pending: Mutex<Pending>,
     changed: Notify,
+    progress: Arc<WriteProgress>,
 }
 
 impl Shared {
@@ -137,6 +139,11 @@ impl SortedTable {
         Self { shared, _writer: tasks }
     }
 
+    /// Returns what a summary of these rows waits for.
+    pub fn progress(&self) -> Arc<WriteProgress> {
+        self.shared.progress.clone()
+    }
+
     /// Returns whether rows change faster than Redis takes them, or a refill is under way, which a
     /// flood of changes would keep from ending. It is false while Redis is down, because no rows are
     /// kept then.
@@ -156,6 +163,10 @@ impl SortedTable {
         read_rows: impl FnOnce(i64, usize) -> (Vec<Row>, Option<i64>),
     ) -> bool {
         let mut pending = self.shared.pending();
+        // The lock keeps the writer out until these rows are pending, or left to a refill.
+        if !changed.is_empty() {
+            self.shared.progress.add_change();
+        }
         if !pending.is_in_sync || pending.bytes > MAX_PENDING_BYTES {
             *pending = Pending::default();
             return false;
@@ -219,16 +230,23 @@ impl Writer {
     }
 
     async fn write(&mut self) -> RedisResult<WriteOutcome> {
-        let rows = self.take_rows().into_iter().map(|(name, content)| {
+        let changes = self.shared.progress.changes();
+        let (rows, is_last) = self.take_rows();
+        let rows = rows.into_iter().map(|(name, content)| {
             let value =
                 content.map(|(sort_key, json)| [sort_key.as_bytes(), b"\n", &json].concat());
             (name, value.unwrap_or_default())
         });
-        self.table.write(rows.collect(), self.is_complete).await
+        let outcome = self.table.write(rows.collect(), self.is_complete).await?;
+        if is_last && outcome == WriteOutcome::Applied {
+            self.shared.progress.set_written(changes);
+        }
+        Ok(outcome)
     }
 
-    /// Takes the rows of the next write. It begins a refill if changes have been lost.
-    fn take_rows(&mut self) -> Vec<RowChange> {
+    /// Takes the rows of the next write, and says whether they are all that Redis lacks. It begins
+    /// a refill if changes have been lost.
+    fn take_rows(&mut self) -> (Vec<RowChange>, bool) {
         let mut pending = self.shared.pending();
         if !pending.is_in_sync {
             *pending = Pending { refill_cursor: Some(0), is_in_sync: true, ..Pending::default() };
@@ -236,9 +254,10 @@ impl Writer {
             self.is_complete = false;
         }
         let rows = pending.take();
-        self.is_complete |= pending.refill_cursor.is_none() && pending.rows.is_empty();
+        let is_last = pending.refill_cursor.is_none() && pending.rows.is_empty();
+        self.is_complete |= is_last;
         pending.is_complete = self.is_complete;
-        rows
+        (rows, is_last)
     }
 }
 

@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use dashmap::DashMap;
+use futures_util::future::join_all;
 use redis::RedisResult;
 use tokio::sync::Notify;
 
@@ -18,6 +19,7 @@ use super::check_time::next_check;
 use super::fenced_table::{FencedTable, MARKER_FIELD, WriteOutcome};
 use super::health::HealthReporter;
 use super::server::Server;
+use super::write_progress::WriteProgress;
 use crate::api::view::{ShardTable, Table, View};
 use crate::domain::machine::to_json;
 
@@ -37,6 +39,7 @@ pub struct Snapshot {
     dirty: Mutex<BTreeSet<String>>,
     /// Wakes the table's writer.
     pub changed: Notify,
+    pub progress: Arc<WriteProgress>,
 }
 
 impl Snapshot {
@@ -55,6 +58,8 @@ pub struct TableWriter {
     health: HealthReporter,
     table: FencedTable,
     snapshot: Arc<Snapshot>,
+    /// The tables whose rows these views count or name.
+    counted: Vec<Arc<WriteProgress>>,
     has_logged_fencing: bool,
 }
 
@@ -70,8 +75,14 @@ impl TableWriter {
             server,
             table,
             snapshot,
+            counted: Vec::new(),
             has_logged_fencing: false,
         }
+    }
+
+    /// Makes each view wait until Redis has the earlier changes to the `counted` tables.
+    pub fn after(self, counted: Vec<Arc<WriteProgress>>) -> Self {
+        Self { counted, ..self }
     }
 
     /// Writes each change as it comes, until the future is dropped.
@@ -92,6 +103,7 @@ impl TableWriter {
 
     /// Writes all that Redis lacks, and returns whether that worked.
     pub async fn flush(&mut self) -> bool {
+        let changes = self.snapshot.progress.changes();
         let mut outcome = self.write_dirty().await;
         while matches!(outcome, Ok(WriteOutcome::Lost)) {
             outcome = self.write_dirty().await;
@@ -100,7 +112,10 @@ impl TableWriter {
             self.health.worked();
         }
         match outcome {
-            Ok(WriteOutcome::Applied) => return true,
+            Ok(WriteOutcome::Applied) => {
+                self.snapshot.progress.set_written(changes);
+                return true;
+            }
             Ok(_) if std::mem::replace(&mut self.has_logged_fencing, true) => {}
             Ok(_) => tracing::warn!(
                 "a later owner has written {} in Redis, so this node leaves it alone",
@@ -131,6 +146,9 @@ impl TableWriter {
         }
         loop {
             let rows = self.take_rows(&mut names);
+            if !rows.is_empty() {
+                join_all(self.counted.iter().map(|table| table.catch_up())).await;
+            }
             // The last write marks the table as complete, so that readers may use it.
             let outcome = self.table.write(rows, names.is_empty()).await?;
             if names.is_empty() || outcome != WriteOutcome::Applied {

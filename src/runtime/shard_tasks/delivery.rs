@@ -37,13 +37,14 @@ impl DeliverySidecar {
         settings: Arc<Settings>,
         now: Millis,
     ) -> Self {
+        let rows = context.store.open_sorted_table(id.partition, epoch, &context.tokio);
         Self {
             context: context.clone(),
             partition: id.partition,
             config: ConfigRelay::new(settings, now),
-            rows: context.store.open_sorted_table(id.partition, epoch, &context.tokio),
             queue: context.open_work_queue(id.partition, epoch),
-            views: ViewPublisher::new(context, id, epoch),
+            views: ViewPublisher::new(context, id, epoch).after(&rows),
+            rows,
         }
     }
 

@@ -11,13 +11,15 @@ use crate::events::Topic;
 use crate::kafka::KafkaHandle;
 use crate::runtime::context::Context;
 use crate::runtime::shard::{ShardId, ShardKind};
-use crate::store::{ShardTables, WriteRollups};
+use crate::store::{ShardTables, SortedTable, WriteProgress, WriteRollups};
 
 pub struct ViewPublisher {
     context: Arc<Context>,
     id: ShardId,
     /// A number that grows with each owner of the shard. Redis refuses writes from an earlier one.
     epoch: i64,
+    /// How far Redis has the rows of dead letters or alarms that the views count.
+    rows: Option<Arc<WriteProgress>>,
     /// `None` until the first views come. Opening the tables replaces all that Redis holds, so it
     /// must not happen without them.
     tables: Option<ShardTables>,
@@ -25,7 +27,12 @@ pub struct ViewPublisher {
 
 impl ViewPublisher {
     pub fn new(context: &Arc<Context>, id: ShardId, epoch: i64) -> Self {
-        Self { context: context.clone(), id, epoch, tables: None }
+        Self { context: context.clone(), id, epoch, rows: None, tables: None }
+    }
+
+    /// Makes the views reach Redis after the `rows` that they count.
+    pub fn after(self, rows: &SortedTable) -> Self {
+        Self { rows: Some(rows.progress()), ..self }
     }
 
     pub fn publish(&mut self, changes: Vec<ViewChange>) {
@@ -40,9 +47,9 @@ impl ViewPublisher {
             ShardKind::Letters => &[Table::LetterShard],
             ShardKind::Alarms => &[Table::AlarmShard],
         };
-        let Self { context, id, epoch, .. } = self;
+        let Self { context, id, epoch, rows, .. } = self;
         let Context { store, kafka, clock, tokio, .. } = &**context;
-        let mut tables = store.open_tables(id.partition, tables, changes, *epoch, tokio);
+        let mut tables = store.open_tables(id.partition, tables, changes, rows.as_ref(), *epoch, tokio);
         if id.kind == ShardKind::Fleet {
             store.record_history(&mut tables, *epoch, clock.now(), to_kafka(kafka.clone()), tokio);
         }
