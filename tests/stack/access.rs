@@ -8,7 +8,7 @@ use reqwest::header::HeaderMap;
 use serde_json::{Value, json};
 
 use weir_testkit::access::{OPERATOR, token_section};
-use weir_testkit::command::assert_output;
+use weir_testkit::command::{assert_output, expect_output};
 use weir_testkit::files::{path_of, temp_file};
 use weir_testkit::kafka::block_on;
 use weir_testkit::process::{Process, free_port};
@@ -288,7 +288,7 @@ fn every_command_that_calls_the_api_takes_a_token_from_a_variable_or_a_file() {
         3,
         &["is unknown"],
     );
-    assert_output(&run("decisions orders", "WEIR_TOKEN", VIEWER), 0, &["oncall"]);
+    expect_output(|| run("decisions orders", "WEIR_TOKEN", VIEWER), 0, &["oncall"]);
     for line in
         ["status", "explain orders", "groups", "metrics", "alarms", "letters list", "rejected"]
     {

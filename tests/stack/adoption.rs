@@ -13,10 +13,11 @@ use tempfile::TempDir;
 
 use weir_testkit::frameworks::run_java;
 use weir_testkit::json::includes;
-use weir_testkit::kafka::{self, admin, block_on, create_topic, delete_topic};
+use weir_testkit::kafka::{self, admin, block_on, create_topic, delete_group, delete_topic};
 use weir_testkit::records::{RawRecord, read_partition};
+use weir_testkit::snapshot::{self, Line};
 use weir_testkit::weir::Setup;
-use weir_testkit::{unique, wait_for};
+use weir_testkit::{unique, wait_for, wait_until};
 
 /// Returns a `[[dead_letters.source]]` section, with `more` as its further keys.
 fn source(topic: &str, service: &str, more: &str) -> String {
@@ -73,10 +74,11 @@ fn what_spring_and_streams_dead_letter_is_replayed_byte_for_byte_and_keeps_its_c
     weir.reload(&format!(
         "{sources}[dead_letters.policy.default]\nverdict = 'retry'\nretries = 3\nbackoff = '10ms'"
     ));
-    // Weir publishes one `configure` decision for its first config, and one for the reload.
-    setup.tail("decisions").expect_many(2, json!({"command": "configure"}));
-    // This waits until Weir has read all of its inputs up to one second from now.
-    weir.wait_for_watermark(Duration::from_secs(1));
+    // Partition 0 of this topic orders the inputs for letters. The policy must precede the replays.
+    let has_policy = |line: &Line| matches!(line, Line::Record(_, 0, _, _, Some(value)) if value.contains("\"retries\":3"));
+    wait_until("the new policy", || {
+        snapshot::records(&setup.topic("delivery-journal")).iter().any(has_policy)
+    });
     services.into_iter().for_each(replay);
     for service in services {
         parked(service, 3);
@@ -132,7 +134,9 @@ fn each_record_is_adopted_once_while_sources_appear_grow_and_are_recreated() {
     });
     RawRecord::text("old").send(&bare, 1);
     outcomes.expect_many(2, republished.clone());
-    assert_eq!(weir.log().matches(&format!("{late}: it does not exist")).count(), 1);
+    let missing = format!("{late}: it does not exist");
+    weir.expect_log(&missing);
+    assert_eq!(weir.log().matches(&missing).count(), 1);
 
     // A record with no origin topic is parked. One that is too large is stored as a pointer to its
     // offset.
@@ -155,8 +159,7 @@ fn each_record_is_adopted_once_while_sources_appear_grow_and_are_recreated() {
     // Weir's consumer group is deleted, and one topic is recreated with more records than the old
     // one had.
     assert!(weir.terminate().success());
-    let (group, options) = (setup.topic("adoption"), AdminOptions::new());
-    block_on(admin().delete_groups(&[&group], &options)).unwrap().remove(0).unwrap();
+    delete_group(&setup.topic("adoption"));
     let recreate = |values: &[&str]| {
         delete_topic(&late);
         create_topic(&late, 1, &[]);

@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use weir_testkit::command::assert_output;
+use weir_testkit::command::expect_output;
 use weir_testkit::kafka::create_topic;
 use weir_testkit::target::{Reply, Target};
 use weir_testkit::weir::{Setup, Weir};
@@ -38,6 +38,9 @@ fn alarm(id: impl ToString, signal: &str) -> Value {
 fn an_escalated_alarm_says_why_and_whom_it_skipped_and_how_its_open_call_ended() {
     let hanging = Target::recording(|_| Reply::Hang);
     let weir = start(&hanging);
+    // A node's first alarm may wait for its tasks to start, and so miss its TTL before any call.
+    weir.post("alarms", alarm("first", "OK"));
+    weir.setup.tail("outcomes").expect(json!({"id": "first", "final": true}));
     let id = weir.post("alarms", alarm("late", "FA")).json()["alarmId"].take();
     let path = format!("/api/v1/alarms/{}", id.as_str().unwrap());
     weir.expect("/api/v1/alarms/summary", json!({"receivers": {"north": {"failed": 1}}}));
@@ -52,8 +55,8 @@ fn an_escalated_alarm_says_why_and_whom_it_skipped_and_how_its_open_call_ended()
                "skipped": [{"receiver": "south", "cause": "not-reached"}]}),
     );
     let phrases = ["not dispatched within 3s", "north     failed", "passed before its turn"];
-    assert_output(&weir.cli(&["alarms", "show", "late"]), 0, &phrases);
-    assert_output(&weir.cli(&["alarms", "--state", "escalated"]), 0, &["--escalated also lists"]);
+    expect_output(|| weir.cli(&["alarms", "show", "late"]), 0, &phrases);
+    expect_output(|| weir.cli(&["alarms", "--state", "escalated"]), 0, &["--escalated also lists"]);
 }
 
 #[test]
@@ -80,8 +83,8 @@ fn recent_alarms_outlast_a_restart_and_an_escalated_one_outlasts_a_flood() {
     assert!(listed["alarms"].as_array().unwrap().len() >= 49, "{listed}");
     let late = json!({"messageId": "late", "state": "dispatched"});
     weir.expect("/api/v1/alarms?escalated=true&signalCode=FA", json!({"alarms": [late]}));
-    assert_output(
-        &weir.cli(&["alarms", "--escalated"]),
+    expect_output(
+        || weir.cli(&["alarms", "--escalated"]),
         0,
         &["late-", "the outcomes topic has all"],
     );

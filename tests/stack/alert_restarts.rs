@@ -59,6 +59,8 @@ fn a_restart_neither_repeats_nor_resolves_an_alert_or_a_transition() {
     for source in sources {
         decisions.expect(json!({"command": "alert", "source": source}));
     }
+    // The letters may have come last, and the alerts do not show that all they cause is published.
+    weir.wait_for_watermark(Duration::from_secs(1));
     let mut health = setup.tail("health");
     let mut published = || {
         let is_alert = |it: &&Value| it["command"] == "alert" || it["command"] == "resolve";

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use weir_testkit::command::assert_output;
+use weir_testkit::command::{assert_output, expect_output};
 use weir_testkit::json::includes;
 use weir_testkit::kafka::{admin, brokers, create_topic};
 use weir_testkit::weir::{Setup, Weir, backtest, run_with_file};
@@ -159,12 +159,12 @@ fn explain_says_who_holds_a_queue_and_its_kcat_lines_undo_that() {
         // A generation numbers a service's commands: 1 was the rule's, and 2 is the override's.
         "the last command (generation 2): a.",
     ];
-    let text = assert_output(&weir.cli(&args), 0, &phrases);
+    let text = expect_output(|| weir.cli(&args), 0, &phrases);
     assert!(!text.contains(['\x1b', '\u{202e}']));
     run_first_kcat(&text);
     weir.expect_service("orders", json!({"queues": [{"source": "rule:errors"}]}));
-    run_first_kcat(&assert_output(
-        &weir.cli(&args),
+    run_first_kcat(&expect_output(
+        || weir.cli(&args),
         0,
         &["Queue q is to be paused by rule errors."],
     ));
@@ -173,7 +173,11 @@ fn explain_says_who_holds_a_queue_and_its_kcat_lines_undo_that() {
     // A freeze stops rules and autoscalers from changing anything, here in every service.
     setup.send("overrides", json!({"command": "freeze"}));
     weir.expect("/api/v1/status", json!({"overrides": [{}]}));
-    assert_output(&weir.cli(&args), 0, &["The whole fleet is frozen", "Queue q is forced to run."]);
+    expect_output(
+        || weir.cli(&args),
+        0,
+        &["The whole fleet is frozen", "Queue q is forced to run."],
+    );
     let answer: Value =
         serde_json::from_slice(&weir.cli(&["explain", "orders", "--json"]).stdout).unwrap();
     // `holds` says that the rule's condition is true.
@@ -182,7 +186,7 @@ fn explain_says_who_holds_a_queue_and_its_kcat_lines_undo_that() {
         includes(&answer, &json!({"undo": undo, "rules": [{"view": {"holds": true}}]})),
         "{answer}"
     );
-    assert_output(&weir.cli(&["explain", "ordres"]), 1, &["the nearest is \"orders\""]);
+    expect_output(|| weir.cli(&["explain", "ordres"]), 1, &["the nearest is \"orders\""]);
 }
 
 #[test]
@@ -297,9 +301,9 @@ fn dry_runs_and_autoscalers_are_shown_as_what_they_would_do() {
     // A backtest goes by the journal's times, and may reach the same decision one report later.
     weir.wait_for_watermark(Duration::from_secs(1));
 
-    assert_output(&weir.cli(&["status"]), 0, &["autoscaler wants 3 (dry run)"]);
-    assert_output(
-        &weir.cli(&["status", "orders"]),
+    expect_output(|| weir.cli(&["status"]), 0, &["autoscaler wants 3 (dry run)"]);
+    expect_output(
+        || weir.cli(&["status", "orders"]),
         0,
         // The autoscaler sets no `max`, so it has Weir's limit of 1000 consumers.
         &["firing (dry run)", "AUTOSCALER", "3 to 1000"],
@@ -309,7 +313,7 @@ fn dry_runs_and_autoscalers_are_shown_as_what_they_would_do() {
         "Its autoscaler wants 3 (dry run)",
         "partitions: 4",
     ];
-    assert!(!assert_output(&weir.cli(&["explain", "orders"]), 0, &phrases).contains("kcat"));
+    assert!(!expect_output(|| weir.cli(&["explain", "orders"]), 0, &phrases).contains("kcat"));
 
     assert_output(&backtest(&setup, &[], &in_force), 0, &["No difference"]);
     let rows = [
@@ -330,5 +334,5 @@ fn dry_runs_and_autoscalers_are_shown_as_what_they_would_do() {
     weir.expect_service("orders", json!({"queues": [{"autoscale": {"hold": "frozen"}}]}));
     let phrases =
         ["scaled to 3 by the autoscaler", "holds at 3 (frozen)", "To scale queue q to 4 for 30m"];
-    assert_output(&weir.cli(&["explain", "orders"]), 0, &phrases);
+    expect_output(|| weir.cli(&["explain", "orders"]), 0, &phrases);
 }

@@ -9,7 +9,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::worker::{Worker, create_work, produce};
-use weir_testkit::command::assert_output;
+use weir_testkit::command::{assert_output, expect_output};
 use weir_testkit::files::{path_of, temp_file};
 use weir_testkit::json::includes;
 use weir_testkit::process::free_port;
@@ -45,14 +45,14 @@ fn wait_returns_once_a_real_service_has_stopped_scaled_and_gone_on() {
     assert_eq!(last_beat()["paused"], true);
     produce(&setup, 8..20);
     weir.expect(&format!("/api/v1/groups/{group}"), json!({"status": "paused", "lag": 12}));
-    assert_output(&weir.cli_line("groups"), 0, &[&format!("{group}  paused  12")]);
-    assert_output(
-        &weir.cli_line(&format!("groups {group}")),
+    expect_output(|| weir.cli_line("groups"), 0, &[&format!("{group}  paused  12")]);
+    expect_output(
+        || weir.cli_line(&format!("groups {group}")),
         0,
         &["PARTITION", &setup.topic("work")],
     );
-    assert_output(
-        &weir.cli_line(&format!("groups {group}x")),
+    expect_output(
+        || weir.cli_line(&format!("groups {group}x")),
         1,
         &[&format!("the nearest is {group:?}")],
     );
@@ -89,12 +89,12 @@ fn wait_returns_once_a_real_service_has_stopped_scaled_and_gone_on() {
         &json!([{"command": "applied"}, {"command": "pause"}])
     ));
     let newest =
-        assert_output(&weir.cli_line("decisions orders --changed --limit 3"), 0, &["scale to 3"]);
+        expect_output(|| weir.cli_line("decisions orders --changed --limit 3"), 0, &["scale to 3"]);
     let cursor = newest.split_whitespace().last().unwrap();
     let older = weir.cli_json(&format!("decisions orders --changed --cursor {cursor}"));
     assert!(includes(&older["decisions"], &json!([{"command": "resume"}, {"command": "pause"}])));
-    assert_output(
-        &weir.cli_line("decisions --search nowhere --since 1h"),
+    expect_output(
+        || weir.cli_line("decisions --search nowhere --since 1h"),
         0,
         &["Nothing matches."],
     );
@@ -189,7 +189,7 @@ fn no_name_reason_or_rejected_value_steers_the_terminal() {
     start_disobedient_instance(&weir, name);
     weir.setup.send("heartbeats", json!({"service": text, "instance": "\u{9b}"}));
     wait_until("the rejection", || weir.cli_json("rejected")["rejected"][0].is_object());
-    assert_output(&weir.cli_line("rejected --topic metrics"), 0, &["Nothing matches."]);
+    expect_output(|| weir.cli_line("rejected --topic metrics"), 0, &["Nothing matches."]);
     for args in [
         &["pause", name, "--reason", text][..],
         &["status"],
@@ -199,7 +199,11 @@ fn no_name_reason_or_rejected_value_steers_the_terminal() {
         &["rejected", "--topic", "heartbeats", "--values"],
     ] {
         for form in [&[][..], &["--json"]] {
-            let shown = assert_output(&weir.cli(&[args, form].concat()), 0, &["forged"]);
+            let run = || weir.cli(&[args, form].concat());
+            let shown = match args[0] {
+                "pause" => assert_output(&run(), 0, &["forged"]),
+                _ => expect_output(run, 0, &["forged"]),
+            };
             let is_control_character =
                 |c: char| c != '\n' && (c.is_control() || "\u{202e}\u{2066}".contains(c));
             assert!(

@@ -7,7 +7,7 @@ use nix::sys::signal::Signal;
 use rdkafka::producer::FutureRecord;
 use serde_json::json;
 
-use weir_testkit::command::assert_output;
+use weir_testkit::command::{assert_output, expect_output};
 use weir_testkit::volume::Volume;
 use weir_testkit::weir::{Setup, Weir, backtest};
 
@@ -38,7 +38,7 @@ fn sighup_loads_new_rules_and_a_bad_file_keeps_the_old_ones() {
     weir.expect_metric("weir_config_reload_failed 1");
     weir.wait_for_watermark(Duration::from_millis(500));
     weir.expect_service("orders", in_force);
-    assert_output(&weir.cli_line("status"), 0, &["its changes are not in force", "line 4"]);
+    expect_output(|| weir.cli_line("status"), 0, &["its changes are not in force", "line 4"]);
 
     weir.reload("");
     weir.expect_service("orders", json!({"paused": false, "rules": []}));
@@ -209,14 +209,14 @@ fn a_schedule_acts_at_once_and_a_new_rule_for_all_waits_for_confirmation() {
                            "schedules": [{"state": "open"}]});
     weir.expect_service("s0", scheduled);
     let explained = ["paused by schedule patching", "this window closes at", "disable-rule"];
-    assert_output(&weir.cli_line("explain s0"), 0, &explained);
+    expect_output(|| weir.cli_line("explain s0"), 0, &explained);
 
     let with_rule = format!("{schedule}{}", rule("all").replace("orders", "*"));
     weir.reload(&with_rule);
     weir.expect_service("s1", json!({"paused": false, "rules": [{"state": "unconfirmed"}]}));
     weir.expect("/api/v1/status", json!({"unconfirmedRules": [{"rule": "all"}]}));
     let status = ["would pause 8 of 8", "weir confirm-rule all", "* * * * * in Asia/Kathmandu"];
-    assert_output(&weir.cli_line("status"), 0, &status);
+    expect_output(|| weir.cli_line("status"), 0, &status);
     assert_output(&weir.cli_line("confirm-rule al"), 3, &[]);
     assert_output(&weir.cli_line("confirm-rule all"), 0, &["confirm-rule"]);
     weir.expect_service("s1", json!({"paused": true, "rules": [{"state": "firing"}]}));

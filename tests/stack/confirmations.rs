@@ -9,7 +9,7 @@ use rdkafka::{Offset, TopicPartitionList};
 use serde_json::{Value, json};
 
 use crate::worker::{Worker, create_work, produce};
-use weir_testkit::command::assert_output;
+use weir_testkit::command::expect_output;
 use weir_testkit::instances::send_heartbeat;
 use weir_testkit::kafka::config;
 use weir_testkit::wait_for;
@@ -91,12 +91,12 @@ fn a_command_is_applied_only_when_counts_consumers_and_commits_agree() {
     }
     assert_eq!(setup.tail("decisions").count(json!({"command": "applied"})), 0);
     weir.expect_service("mixed", json!({"instances": [{"uncontrolled": streams}]}));
-    assert_output(
-        &weir.cli(&["status", "mixed"]),
+    expect_output(
+        || weir.cli(&["status", "mixed"]),
         0,
         &["UNCONTROLLED", "orders-app", "kafka-streams"],
     );
-    assert_output(&weir.cli(&["explain", "short"]), 0, &[cases[0].1]);
+    expect_output(|| weir.cli(&["explain", "short"]), 0, &[cases[0].1]);
 
     claim("short", json!({"queues": [{"name": "work", "consumers": 4}]}));
     claim("idle", json!({"queues": paused}));
@@ -118,7 +118,7 @@ fn a_command_is_applied_only_when_counts_consumers_and_commits_agree() {
         json!({"status": "starting", "ready": false, "problem": problem}),
     );
     weir.expect_service("held", json!({"instances": [{"problem": problem}]}));
-    assert_output(&weir.cli(&["status", "held"]), 0, &[problem]);
+    expect_output(|| weir.cli(&["status", "held"]), 0, &[problem]);
     let concern = json!({"severity": "warning", "why": [format!("a is not ready: {problem}")]});
     weir.expect("/api/v1/overview?q=held", json!({"services": [concern]}));
 }

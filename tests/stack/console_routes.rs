@@ -270,8 +270,10 @@ fn an_override_is_followed_to_its_answer_its_rejection_or_its_confirmation() {
     );
     check(
         outcome("ghost", json!({"command": "pause", "service": "ghost"})),
-        json!({"state": "no-instances", "final": true, "instances": {"live": 0}}),
+        json!({"state": "no-instances", "final": true}),
     );
+    // The state comes from Kafka, and the counts of instances from Redis, which may have them later.
+    weir.expect("/api/v1/override?id=ghost", json!({"instances": {"live": 0}}));
     setup.send(
         "dead-letters",
         json!({"id": "l", "service": "orders", "policy": "unheard-of", "payload": 1}),
@@ -289,10 +291,8 @@ fn an_override_is_followed_to_its_answer_its_rejection_or_its_confirmation() {
     let late = json!({"state": "overdue", "final": false, "instances": {"live": 2, "applied": 1, "waiting": ["deaf"]}});
     let generation = weir.expect("/api/v1/override?id=r", late)["answer"]["generation"].take();
     send_heartbeat(&setup, "orders", "deaf", json!({"generation": generation}));
-    check(
-        get(&weir, "override?id=r&wait=25s"),
-        json!({"state": "applied", "instances": {"applied": 2, "waiting": []}}),
-    );
+    check(get(&weir, "override?id=r&wait=25s"), json!({"state": "applied"}));
+    weir.expect("/api/v1/override?id=r", json!({"instances": {"applied": 2, "waiting": []}}));
 }
 
 #[test]

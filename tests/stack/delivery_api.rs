@@ -7,14 +7,14 @@
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use weir_testkit::command::assert_output;
+use weir_testkit::command::{assert_output, expect_output};
 use weir_testkit::downstream::Downstream;
 use weir_testkit::groups::commit_for_group;
 use weir_testkit::json::{includes, with_fields};
 use weir_testkit::kafka::create_topic;
 use weir_testkit::relay::Relay;
-use weir_testkit::unique;
 use weir_testkit::weir::{Response, Setup, Weir, backtest};
+use weir_testkit::{unique, wait_until};
 
 /// Splits dead letters and alarms over two shards (partitions of Weir's state) each, so that the
 /// API has to merge their lists.
@@ -111,8 +111,8 @@ fn the_route_of_letters_gives_the_verdict_that_the_shard_then_acts_on() {
     weir.expect(&payload("no-answer"), json!({"letter": {"request": bare}, "pointer": null}));
     let pointer = json!({"letter": null, "pointer": {"topic": setup.topic("dead-letters")}});
     assert!(weir.expect(&payload("large"), pointer)["pointer"]["removedAt"].is_i64());
-    assert_output(
-        &weir.cli_line("letters show accounts large --payload"),
+    expect_output(
+        || weir.cli_line("letters show accounts large --payload"),
         0,
         &["too large", "Retention"],
     );
@@ -144,8 +144,8 @@ fn the_route_of_letters_gives_the_verdict_that_the_shard_then_acts_on() {
     accepted(weir.post("results", &result));
     let history = json!([{"attempt": 1, "instance": "a", "result": {"ok": true}}]);
     weir.expect("/api/v1/letter?service=orders&id=alone", json!({"history": history}));
-    assert_output(
-        &weir.cli_line("letters show orders alone"),
+    expect_output(
+        || weir.cli_line("letters show orders alone"),
         0,
         &["settled: succeeded", "ATTEMPT"],
     );
@@ -215,16 +215,16 @@ fn letters_are_found_by_filters_and_pages_and_their_text_stays_text() {
     assert_eq!(weir.cli_json(&rest)["letters"][0]["id"], all[30]);
     weir.expect("/api/v1/letters/summary?service=b", json!({"holds": [{"hold": "no-instance"}]}));
     let listed = ["b-parked-0", "parked (policy)", "--cursor", "has no live instance"];
-    assert_output(&weir.cli_line("letters list b --limit 3"), 0, &listed);
-    assert_output(&weir.cli_line("letters list bb"), 0, &["no letters; the nearest is \"b\""]);
-    assert_output(
-        &weir.cli_line("letters list b --group"),
+    expect_output(|| weir.cli_line("letters list b --limit 3"), 0, &listed);
+    expect_output(|| weir.cli_line("letters list bb"), 0, &["no letters; the nearest is \"b\""]);
+    expect_output(
+        || weir.cli_line("letters list b --group"),
         0,
         &["HTTP 404: no account #", "gateway"],
     );
     let groups = weir.cli_json("letters list b --group --status 404");
     assert!(includes(&groups, &json!({"groups": [{"parked": 7, "waiting": 0}]})), "{groups}");
-    assert_output(&weir.cli_line("status"), 0, &["42 letters are parked"]);
+    expect_output(|| weir.cli_line("status"), 0, &["42 letters are parked"]);
 
     // This text has terminal escapes and a right-to-left override. Below, the cookie is `hunter2`
     // in base64, and the record's value has another escape.
@@ -243,7 +243,7 @@ fn letters_are_found_by_filters_and_pages_and_their_text_stays_text() {
             (&["show", name, name, "--payload"], "(base64) /wA="),
             (&["show", name, name, "--payload", "--json"], r"\u202e"),
         ] {
-            let text = assert_output(&weir.cli(&[&["letters"], args].concat()), 0, &[shown]);
+            let text = expect_output(|| weir.cli(&[&["letters"], args].concat()), 0, &[shown]);
             assert!(!text.contains(['\u{1b}', '\u{9b}', '\u{202e}']) && !text.contains("Cookie"));
         }
     }
@@ -262,9 +262,9 @@ fn letters_are_found_by_filters_and_pages_and_their_text_stays_text() {
     for id in ["999", "5999", "needle"] {
         weir.expect_code(&format!("/api/v1/letter?service=accounts&id={id}"), 200);
     }
-    let short = weir.get("/api/v1/letters?status=500").json();
-    assert!(short["letters"] == json!([]) && short["next"].is_string(), "{short}");
-    assert_output(&weir.cli_line("letters list --status 500"), 0, &["needle"]);
+    let short = weir.expect("/api/v1/letters?status=500", json!({"letters": []}));
+    assert!(short["next"].is_string(), "{short}");
+    expect_output(|| weir.cli_line("letters list --status 500"), 0, &["needle"]);
     let found = json!({"letters": [{"id": "needle"}], "next": null});
     weir.expect("/api/v1/letters?status=500&state=waiting", found);
 }
@@ -323,8 +323,10 @@ fn the_command_line_replays_and_discards_and_says_what_it_left_out() {
     );
     left(0);
     assert_eq!(setup.tail("outcomes").count(json!({"outcome": "discarded"})), 8);
-    assert_output(&weir.cli_line("letters show accounts nope"), 1, &["no letter \"nope\""]);
-    assert!(!assert_output(&weir.cli_line("status"), 0, &[]).contains("parked"));
+    expect_output(|| weir.cli_line("letters show accounts nope"), 1, &["no letter \"nope\""]);
+    wait_until("a status without parked letters", || {
+        !expect_output(|| weir.cli_line("status"), 0, &[]).contains("parked")
+    });
 }
 
 #[test]
@@ -393,27 +395,27 @@ fn alarms_are_taken_whole_and_shown_with_their_steps_and_receivers() {
     refused(weir.get("/api/v1/alarms/f0"), 404, "no alarm \"f0\"");
     refused(weir.get("/api/v1/alarms/%ff"), 400, "UTF-8");
 
-    assert_output(
-        &weir.cli_line("alarms"),
+    expect_output(
+        || weir.cli_line("alarms"),
         0,
         &[&open[0], "dispatched (escalated)", "5 alarms are undelivered"],
     );
     assert_eq!(weir.cli_json("alarms list --message f3")["alarms"][0]["alarmId"], ended[3]);
     let steps = ["received", "processing", "dispatched", "north     failed", "south     delivered"];
-    assert_output(&weir.cli_line("alarms show f0"), 0, &steps);
+    expect_output(|| weir.cli_line("alarms show f0"), 0, &steps);
     let shown =
-        assert_output(&weir.cli(&["alarms", "show", &open[0]]), 0, &["no route", "escalated"]);
+        expect_output(|| weir.cli(&["alarms", "show", &open[0]]), 0, &["no route", "escalated"]);
     assert!(!shown.contains('\u{202e}'));
-    assert_output(&weir.cli_line("alarms show x\u{202e}"), 1, &["several alarms"]);
-    assert_output(&weir.cli_line("alarms show .."), 1, &["no alarm \"..\""]);
-    assert_output(&weir.cli_line("alarms receivers"), 0, &["north", "south     up"]);
-    assert_output(&weir.cli_line("status"), 0, &["5 of them escalated"]);
+    expect_output(|| weir.cli_line("alarms show x\u{202e}"), 1, &["several alarms"]);
+    expect_output(|| weir.cli_line("alarms show .."), 1, &["no alarm \"..\""]);
+    expect_output(|| weir.cli_line("alarms receivers"), 0, &["north", "south     up"]);
+    expect_output(|| weir.cli_line("status"), 0, &["5 of them escalated"]);
 
     let beat = json!({"service": "orders", "instance": "a", "heartbeatIntervalMs": 600_000});
     setup.send("heartbeats", beat);
     weir.expect_service("orders", json!({"rules": [{"state": "firing"}]}));
-    assert_output(
-        &weir.cli_line("explain orders"),
+    expect_output(
+        || weir.cli_line("explain orders"),
         0,
         &["alarms.escalated = 5", "letters.parked = 0"],
     );

@@ -3,7 +3,7 @@
 
 use serde_json::json;
 
-use weir_testkit::command::assert_output;
+use weir_testkit::command::{assert_output, expect_output};
 use weir_testkit::groups::{Member, commit_for_group};
 use weir_testkit::kafka::{Sender, brokers, config, create_topic};
 use weir_testkit::unique;
@@ -27,7 +27,7 @@ fn without_a_config_groups_are_watched_and_init_writes_a_file_that_selects_them(
         overview.json()["worstGroups"][0]["group"] == gone.as_str()
     });
     let kcat = format!("kcat -P -b {} -t {}", brokers(), weir.setup.topic("heartbeats"));
-    let status = assert_output(&weir.cli(&["status"]), 0, &[&gone, &live, &kcat]);
+    let status = expect_output(|| weir.cli(&["status"]), 0, &[&gone, &live, &kcat]);
     assert!(status.find(&gone) < status.find(&live), "{status}");
 
     let folder = tempfile::tempdir().unwrap();

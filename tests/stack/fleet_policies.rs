@@ -4,7 +4,7 @@
 use rdkafka::producer::FutureRecord;
 use serde_json::{Value, json};
 
-use weir_testkit::command::assert_output;
+use weir_testkit::command::{assert_output, expect_output};
 use weir_testkit::groups::commit_for_group;
 use weir_testkit::kafka::create_topic;
 use weir_testkit::weir::{Setup, backtest};
@@ -55,9 +55,13 @@ fn three_policies_in_forty_lines_cover_sixty_services_and_the_next_one() {
         weir.expect_service(service, json!({"queues": [{"autoscale": {"min": 1}}]}));
     }
     expect_states("db-down", json!({"firing": 61}));
-    assert_output(&weir.cli_line("rules"), 0, &["61 services: 61 firing (svc-00, ", "and 56 more"]);
+    expect_output(
+        || weir.cli_line("rules"),
+        0,
+        &["61 services: 61 firing (svc-00, ", "and 56 more"],
+    );
     let phrases = ["paused by rule db-down", "Its autoscaler", "switch rule db-down off on svc-60"];
-    assert_output(&weir.cli_line("explain svc-60"), 0, &phrases);
+    expect_output(|| weir.cli_line("explain svc-60"), 0, &phrases);
 
     let disabled = weir.cli_line("disable-rule db-down --service svc-60");
     assert_output(&disabled, 0, &["db-down on svc-60"]);

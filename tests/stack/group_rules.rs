@@ -5,7 +5,7 @@ use std::time::Duration;
 use rdkafka::admin::AdminOptions;
 use serde_json::json;
 
-use weir_testkit::command::assert_output;
+use weir_testkit::command::{assert_output, expect_output};
 use weir_testkit::groups::commit_for_group;
 use weir_testkit::kafka::{admin, block_on, create_topic};
 use weir_testkit::unique;
@@ -39,7 +39,7 @@ fn a_groups_alert_is_shown_outlasts_a_restart_and_resolves_with_its_cause_or_its
         (format!("decisions --group {kept}"), ["rule:behind", &named]),
         (format!("explain --group {kept}"), ["Rule behind has been firing", "lag = 3"]),
     ] {
-        assert_output(&weir.cli_line(&line), 0, &words);
+        expect_output(|| weir.cli_line(&line), 0, &words);
     }
     let stricter = config.replace("lag > 1 ", "lag > 5 ");
     assert_output(&backtest(&setup, &["--since", "1h"], &stricter), 0, &[&named, "alert by rule"]);

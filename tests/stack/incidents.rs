@@ -7,7 +7,7 @@ use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use serde_json::json;
 
 use crate::worker::{Worker, create_work, produce};
-use weir_testkit::command::assert_output;
+use weir_testkit::command::{assert_output, expect_output};
 use weir_testkit::groups::{commit_for_group, committed, non_member};
 use weir_testkit::json::includes;
 use weir_testkit::records::RawRecord;
@@ -51,15 +51,15 @@ fn records_are_peeked_at_and_skipped_and_a_seek_is_undone_from_a_script() {
         r"trace: \xff",
         "not valid JSON",
     ];
-    let text = assert_output(&weir.cli_line(&format!("peek {group}")), 0, &shown);
+    let text = expect_output(|| weir.cli_line(&format!("peek {group}")), 0, &shown);
     assert!(!text.contains('\x1b') && !text.contains("partition 2"), "{text}");
     let peek = weir.cli_json(&format!("peek {group} --partition 1"));
     let kcat = peek["partitions"][0]["kcat"].as_str().unwrap();
     let printed = Command::new("sh").args(["-c", kcat]).output().unwrap().stdout;
     assert!(String::from_utf8_lossy(&printed).contains(r#""payload":"{\"id\":""#));
-    assert_output(&weir.cli_line(&format!("peek {group}x")), 1, &["no commit of a group"]);
+    expect_output(|| weir.cli_line(&format!("peek {group}x")), 1, &["no commit of a group"]);
     let suggested = format!("weir skip {group} --topic {topic} --partition 1 --offset 0");
-    assert_output(&weir.cli_line(&format!("explain --group {group}")), 0, &[&suggested]);
+    expect_output(|| weir.cli_line(&format!("explain --group {group}")), 0, &[&suggested]);
 
     let reader = non_member(&kafka::config(), &group);
     let commit = || committed(&reader, &topic).unwrap().0;

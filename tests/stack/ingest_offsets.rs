@@ -12,7 +12,7 @@ use rdkafka::{Offset, TopicPartitionList};
 use serde_json::{Value, json};
 
 use weir_testkit::avro::registry_url;
-use weir_testkit::kafka::{self, admin, block_on, create_topic};
+use weir_testkit::kafka::{self, create_topic, delete_group};
 use weir_testkit::relay::Relay;
 use weir_testkit::weir::Setup;
 use weir_testkit::{now_ms, wait_until};
@@ -75,10 +75,7 @@ fn an_upgrade_continues_each_input_where_control_ingest_left_it_even_after_a_cra
     assert!(rejected_offsets(&setup, "results").is_empty());
     weir.kill();
     drop(stuck);
-    wait_until("the loss of the old task's group", || {
-        let (admin, options) = (admin(), Default::default());
-        block_on(admin.delete_groups(&[&setup.topic("prompt")], &options)).unwrap()[0].is_ok()
-    });
+    delete_group(&setup.topic("prompt"));
 
     weir.restart();
     send(&setup, "heartbeats", &[b"{}".as_slice()]);

@@ -21,9 +21,10 @@ fn kcat(setup: &Setup, topic: &str, typed: &[u8]) {
 #[test]
 fn kcat_pauses_with_no_key_and_what_is_malformed_is_rejected_with_its_position_and_cause() {
     let setup = Setup::new();
-    let _weir = setup.start();
+    let weir = setup.start();
     let (mut rejected, mut control) = (setup.tail("rejected"), setup.tail("control"));
     kcat(&setup, "heartbeats", br#"{"service":"orders","instance":"a"}"#);
+    weir.expect_service("orders", json!({"instances": [{"instance": "a"}]}));
     // kcat sends each of these four lines as a record of its own.
     let pretty = "{\n  \"command\": \"pause\",\n  \"service\": \"orders\"\n}\n";
     kcat(&setup, "overrides", pretty.as_bytes());

@@ -165,6 +165,7 @@ fn a_share_group_says_that_it_is_not_measured_and_raises_no_alarm() {
     let weir = setup.start();
     register(&setup, "orders", &group, &topic);
     weir.expect_service("orders", json!({"queues": [{"name": "work"}]}));
+    weir.until(&path(&group), "the group's type", |it| it.text.contains("not measured"));
     // This lets a whole `WINDOW` pass for Weir, in which it could wrongly give a status.
     weir.wait_for_watermark(WINDOW);
     let figures = weir.expect_code(&path(&group), 200).json();

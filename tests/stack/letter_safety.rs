@@ -129,19 +129,19 @@ fn a_post_without_a_key_is_parked_after_an_answer_that_may_have_taken_effect() {
 #[test]
 fn a_duplicate_that_waits_out_an_outage_is_not_run_and_its_id_is_forgotten_afterwards() {
     // `remember` is how long after a letter's final outcome its id still counts as a duplicate.
-    const REMEMBER_MS: i64 = 4_000;
+    const REMEMBER_MS: i64 = 6_000;
     let gateway = gateway();
     let setup = calling(&gateway, &format!("remember = '{REMEMBER_MS}ms'"));
     let mut weir = setup.start();
     let mut outcomes = setup.tail("outcomes");
     let letter = call("paid", "/200", json!({}));
-    setup.send("dead-letters", letter.clone());
-    let paid_at = outcomes.expect(json!({"outcome": "succeeded"}))["at"].as_i64().unwrap();
-    weir.kill();
     // The duplicate lies behind a backlog, and the last letter shows that it has been read.
     let returned = |id: usize| call(&id.to_string(), "/200", json!({"status": 402}));
     let mut backlog: Vec<_> = (0..2_000).map(returned).collect();
-    backlog.extend([letter, call("last", "/200", json!({}))]);
+    backlog.extend([letter.clone(), call("last", "/200", json!({}))]);
+    setup.send("dead-letters", letter);
+    let paid_at = outcomes.expect(json!({"outcome": "succeeded"}))["at"].as_i64().unwrap();
+    weir.kill();
     setup.send("dead-letters", backlog.into());
     wait_until("the outage to outlast `remember`", || now_ms() > paid_at + REMEMBER_MS);
     weir.restart();

@@ -8,7 +8,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use weir_testkit::command::assert_output;
+use weir_testkit::command::{assert_output, expect_output};
 use weir_testkit::json::with_fields;
 use weir_testkit::stack_variable;
 use weir_testkit::target::{Reply, Target};
@@ -57,7 +57,7 @@ fn a_discard_with_the_overflow_drains_one_service_and_leaves_anothers_letters_in
     let discard = ["letters", "discard", "shop", "--all", "--overflow"];
     assert_output(&weir.cli(&discard), 0, &["discarded 3000 of 3000"]);
     expect(&weir, "mail", 300, 700);
-    assert_output(&weir.cli(&["letters", "list", "--group"]), 0, &["700 letters of mail"]);
+    expect_output(|| weir.cli(&["letters", "list", "--group"]), 0, &["700 letters of mail"]);
 }
 
 #[test]
@@ -128,17 +128,17 @@ fn filters_match_real_errors_and_a_letter_says_what_holds_it_and_who_discarded_i
 
     let discard =
         ["discard", "shop", "--error", "order 4711", "--by", "ana", "--reason", "a test order"];
-    assert_output(
-        &cli(&["list", "--group", "--error", "order 4711"]),
+    expect_output(
+        || cli(&["list", "--group", "--error", "order 4711"]),
         0,
         &["\n1  ", "order 4711 not found"],
     );
     assert_output(&cli(&discard), 0, &["discarded 1 of 1"]);
-    assert_output(&cli(&["list", "shop"]), 0, &["order 9999 not found", "no answer"]);
+    expect_output(|| cli(&["list", "shop"]), 0, &["order 9999 not found", "no answer"]);
     setup.tail("outcomes").expect(json!({"outcome": "discarded", "error": "order 4711 not found"}));
     let found = json!([{"id": "4711", "discarded": {"by": "ana", "reason": "a test order"}}]);
     weir.expect("/api/v1/letters?id=c-1", json!({"letters": found}));
-    assert_output(&cli(&["show", "shop", "4711"]), 0, &["Discarded by  ana", "a test order"]);
+    expect_output(|| cli(&["show", "shop", "4711"]), 0, &["Discarded by  ana", "a test order"]);
     expect_listed(&weir, "id=9999", &["9999"]);
     expect_listed(&weir, "status=5xx", &["9999"]);
     expect_listed(&weir, "status=none", &["silent"]);
@@ -169,8 +169,8 @@ fn filters_match_real_errors_and_a_letter_says_what_holds_it_and_who_discarded_i
             json!({"held": {"hold": hold}}),
         );
     }
-    assert_output(
-        &cli(&["show", "shop", "alone"]),
+    expect_output(
+        || cli(&["show", "shop", "alone"]),
         0,
         &["no live instance. Fix: start an instance"],
     );
@@ -222,7 +222,7 @@ fn no_view_shows_a_credential_and_the_retry_still_has_it() {
         assert_masked(&path, &weir.expect_code(&path, 200).text);
         assert_masked(
             id,
-            &assert_output(&weir.cli(&["letters", "show", "shop", id, "--payload"]), 0, &[shown]),
+            &expect_output(|| weir.cli(&["letters", "show", "shop", id, "--payload"]), 0, &[shown]),
         );
     }
     let mut redis = redis::Client::open(stack_variable("WEIR_REDIS_URL")).unwrap();

@@ -36,6 +36,9 @@ fn a_limited_token_sees_and_acts_on_its_own_services_and_groups_alone() {
         |token, path: &str| request_as(token, &weir, &format!("GET /api/v1/{path}"), Value::Null);
     let post =
         |token, to: &str, body| request_as(token, &weir, &format!("POST /api/v1/{to}"), body);
+    // A stream waits only briefly for the node to start reading the topics of decisions and
+    // rejections. This route waits until it has.
+    wait_until("the logs", || get(OPERATOR, "override?id=none").code == 200);
     let listen = HTTP.get(weir.url() + "/api/v1/stream").bearer_auth(TEAM).timeout(5 * TIMEOUT);
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let mut stream = runtime.block_on(async { listen.send().await }).unwrap();

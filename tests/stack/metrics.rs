@@ -16,8 +16,8 @@ use weir_testkit::metrics::{SHORT_WINDOWS, event_count};
 use weir_testkit::process::free_port;
 use weir_testkit::prometheus::assert_promtool_accepts;
 use weir_testkit::redis::redis_server;
-use weir_testkit::weir::{Setup, Weir};
-use weir_testkit::{now_ms, wait_for, wait_until};
+use weir_testkit::weir::{Response, Setup, Weir};
+use weir_testkit::{now_ms, wait_until};
 
 /// Returns the start of a window that stays open for several seconds, even on a slow machine.
 fn open_window_start() -> i64 {
@@ -392,12 +392,15 @@ fn ids_sent_as_event_types_are_published_without_being_kept_and_lock_nobody_out(
     setup.send("metrics", Value::from(vec![json!({"eventType": "Real", "duration": 5}); 10]));
     windows.expect(json!({"eventType": "Real", "count": 10}));
     wait_until("each event in a window", || event_count(&mut windows, json!({})) == 3_010);
-    let page = wait_for("only the real type to be exported", || {
-        Some(weir.get("/metrics").text)
-            .filter(|page| page.contains("event_type=\"Real\"") && !page.contains("order-"))
-    });
     // This matches 150 to 159. Types with under ten events may fill half of `max_event_types`.
-    assert!(page.contains("weir_event_types{shard=\"1\"} 15"), "{page}");
+    let kept = "weir_event_types{shard=\"1\"} 15";
+    weir.until(
+        "/metrics",
+        "only the real type, and about 150 kept",
+        |Response { text, .. }| {
+            text.contains("event_type=\"Real\"") && !text.contains("order-") && text.contains(kept)
+        },
+    );
 
     // The window of these events lies ahead, so it stays open. It may have 100 different steps.
     let ahead = open_window_start() + 50_000;

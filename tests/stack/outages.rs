@@ -7,6 +7,7 @@ use std::thread::sleep;
 use serde_json::json;
 
 use crate::worker::{PAST_THE_DEADLINE, SHORT_GRACE, Worker, create_work};
+use weir_testkit::kafka::delete_group;
 use weir_testkit::metrics::SHORT_WINDOWS;
 use weir_testkit::process::free_port;
 use weir_testkit::redis::redis_server;
@@ -124,10 +125,9 @@ fn losing_its_groups_makes_weir_apply_nothing_twice_and_skip_nothing() {
     weir.terminate();
     // These are the consumer groups in which Weir reads overrides, business metrics and its own
     // journal of inputs.
-    let groups = ["prompt", "bulk", "shards"].map(|role| setup.topic(role));
-    let (admin, options) = (weir_testkit::kafka::admin(), Default::default());
-    let deleted = admin.delete_groups(&groups.each_ref().map(String::as_str), &options);
-    assert!(weir_testkit::kafka::block_on(deleted).unwrap().iter().all(Result::is_ok));
+    for role in ["prompt", "bulk", "shards"] {
+        delete_group(&setup.topic(role));
+    }
 
     setup.send("overrides", json!({"command": "resume", "service": "orders", "id": "new"}));
     setup.send("metrics", json!({"eventType": "New"}));

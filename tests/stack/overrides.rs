@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use weir_testkit::command::assert_output;
+use weir_testkit::command::{assert_output, expect_output};
 use weir_testkit::groups::commit_for_group;
 use weir_testkit::instances::send_heartbeat;
 use weir_testkit::json::includes;
@@ -63,7 +63,7 @@ fn one_override_is_undone_alone_also_if_it_was_sent_with_no_id() {
     let left = json!({"overrides": [{"id": "pause"}, {"override": {"id": null}}], "paused": true});
     let view = weir.expect_service("orders", left);
     let id = view["overrides"][1]["id"].as_str().unwrap();
-    assert_output(&weir.cli(&["status", "orders"]), 0, &[id]);
+    expect_output(|| weir.cli(&["status", "orders"]), 0, &[id]);
     // Exit code 3 means that the override had less effect than was asked for.
     assert_output(
         &weir.cli(&["clear", "orders", "--override-id", "typo"]),
@@ -173,5 +173,5 @@ fn a_stuck_group_with_no_service_and_a_total_of_zero_are_on_the_overview() {
     weir.expect("/api/v1/overview", expected);
     let paused = weir.get("/api/v1/overview?paused=true").json();
     assert!(includes(&paused["services"], &json!([row])), "{paused}");
-    assert_output(&weir.cli(&["status"]), 0, &[&format!("{group}  stalled")]);
+    expect_output(|| weir.cli(&["status"]), 0, &[&format!("{group}  stalled")]);
 }

@@ -3,7 +3,7 @@
 
 use serde_json::json;
 
-use weir_testkit::command::assert_output;
+use weir_testkit::command::expect_output;
 use weir_testkit::instances::send_heartbeat;
 use weir_testkit::json::includes;
 use weir_testkit::kafka::create_topic;
@@ -40,8 +40,11 @@ fn instances_topics_and_services_are_found_by_a_part_of_their_name() {
     weir.expect("/api/v1/overrides?service=billing", json!({"total": 1}));
     let decisions = json!({"decisions": [{"service": "billing-eu"}]});
     weir.expect("/api/v1/decisions?serviceContains=g-e&command=pause", decisions);
-    let listed =
-        assert_output(&weir.cli(&["decisions", "--service-contains", "bill"]), 0, &["billing-eu"]);
+    let listed = expect_output(
+        || weir.cli(&["decisions", "--service-contains", "bill"]),
+        0,
+        &["billing-eu"],
+    );
     assert!(!listed.contains("orders"));
 }
 
@@ -92,7 +95,7 @@ fn events_with_no_owner_type_have_their_own_figures_and_the_slowest_step_comes_f
     let import = weir.expect("/api/v1/metrics/Import", json!({"metrics": [{"count": 3}]}));
     let steps = &import["metrics"][0]["steps"];
     assert!(includes(steps, &json!({"step-149": {"max": 150}, "step-0": null})), "{steps}");
-    let table = assert_output(&weir.cli(&["metrics", "Import"]), 0, &[]);
+    let table = expect_output(|| weir.cli(&["metrics", "Import"]), 0, &[]);
     let first = table.lines().find(|line| line.starts_with("step-"));
     assert!(first.unwrap().starts_with("step-149"), "{table}");
 
@@ -100,14 +103,14 @@ fn events_with_no_owner_type_have_their_own_figures_and_the_slowest_step_comes_f
         json!({"metrics": [{"count": 1, "duration": {"max": 5}}], "grouped": ["Order.Ackn"]});
     weir.expect("/api/v1/metrics/Order.Ackn?noOwnerType=true", alone);
     weir.expect_code("/api/v1/metrics?noOwnerType=true&ownerType=shop", 400);
-    assert_output(
-        &weir.cli(&["metrics"]),
+    expect_output(
+        || weir.cli(&["metrics"]),
         0,
         &["Order.Ackn (no owner type)  1", "Order.Ackn (shop)"],
     );
-    assert_output(&weir.cli(&["metrics", "Order.Ackn"]), 0, &["(all owner types)  3"]);
-    assert_output(
-        &weir.cli(&["metrics", "Order.Ackn", "--no-owner-type"]),
+    expect_output(|| weir.cli(&["metrics", "Order.Ackn"]), 0, &["(all owner types)  3"]);
+    expect_output(
+        || weir.cli(&["metrics", "Order.Ackn", "--no-owner-type"]),
         0,
         &["(no owner type)  1"],
     );

@@ -3,7 +3,7 @@
 
 use serde_json::json;
 
-use weir_testkit::command::assert_output;
+use weir_testkit::command::expect_output;
 use weir_testkit::kafka::{self, Sender, create_topic};
 use weir_testkit::target::{Reply, Target};
 use weir_testkit::weir::Setup;
@@ -75,6 +75,7 @@ fn a_plain_url_in_the_config_topic_still_works_and_is_replaced_once_the_config_f
     let calls = hook.expect(1, |call| call.json()["messageId"] == "after");
     assert_eq!(calls[0].uri.to_string(), format!("/hooks/{TOKEN}?sig=1"));
     let mut config = setup.tail("config");
+    config.expect_many(2, json!({}));
     assert!(matches!(config.all(), [_, new] if !new.to_string().contains(TOKEN)));
 }
 
@@ -95,7 +96,7 @@ fn a_registration_reaches_weirs_own_host_only_if_the_brokers_are_on_loopback_or_
     assert_eq!(admin_page.calls().len(), 0);
     let cause = service["instances"][0]["probe"]["detail"].as_str().unwrap();
     assert!(cause.contains("127.0.0.1 is outside probes.allow"), "{cause}");
-    assert_output(&weir.cli(&["status", "shop"]), 0, &["NO HEALTH FROM", cause]);
+    expect_output(|| weir.cli(&["status", "shop"]), 0, &["NO HEALTH FROM", cause]);
 
     weir.reload("probes = { interval = '100ms', allow = ['127.0.0.1'] }");
     weir.expect_service("shop", json!({"instances": [{"probe": {"status": "up"}}]}));

@@ -6,7 +6,7 @@ use rdkafka::producer::FutureRecord;
 use rdkafka::{Offset, TopicPartitionList};
 use serde_json::{Value, json};
 
-use weir_testkit::kafka::{Sender, admin, block_on, create_topic, delete_topic};
+use weir_testkit::kafka::{Sender, admin, block_on, create_topic, delete_group, delete_topic};
 use weir_testkit::metrics::{SHORT_WINDOWS, event_count};
 use weir_testkit::weir::{Setup, Weir};
 use weir_testkit::{TIMEOUT, wait_for, wait_until};
@@ -157,10 +157,7 @@ fn records_that_retention_took_are_counted_and_state_of_a_newer_format_is_refuse
     send(&events, 0, metrics("Lost", 3));
     delete_before(11);
     // Weir commits its offsets of the metrics topic in this group.
-    let group = setup.topic("bulk");
-    wait_until("the group to be deleted", || {
-        block_on(admin().delete_groups(&[&group], &AdminOptions::new())).unwrap()[0].is_ok()
-    });
+    delete_group(&setup.topic("bulk"));
     let mut weir = setup.start();
     weir.expect_metric("weir_lost_records_total 3");
     assert!(weir.terminate().success());

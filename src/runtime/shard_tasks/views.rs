@@ -49,7 +49,8 @@ impl ViewPublisher {
         };
         let Self { context, id, epoch, rows, .. } = self;
         let Context { store, kafka, clock, tokio, .. } = &**context;
-        let mut tables = store.open_tables(id.partition, tables, changes, rows.as_ref(), *epoch, tokio);
+        let mut tables =
+            store.open_tables(id.partition, tables, changes, rows.as_ref(), *epoch, tokio);
         if id.kind == ShardKind::Fleet {
             store.record_history(&mut tables, *epoch, clock.now(), to_kafka(kafka.clone()), tokio);
         }

@@ -108,7 +108,8 @@ fn redis_is_not_up_while_it_answers_but_refuses_writes_or_reads() {
     let store = Store::new(&url(redis.ports[0]), "weir").unwrap();
     // A *table* holds views in Redis, and has its own background writer.
     // The second table never changes, so even a full Redis answers its writer.
-    let tables = store.open_tables(1, &[Table::Series, Table::Shard], vec![], None, 1, tokio.handle());
+    let tables =
+        store.open_tables(1, &[Table::Series, Table::Shard], vec![], None, 1, tokio.handle());
     let mut changes = 0;
     let mut becomes = |expected: bool| {
         wait_until(&format!("is_up to be {expected}"), || {

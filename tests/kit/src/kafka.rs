@@ -60,6 +60,15 @@ pub fn delete_topic(name: &str) {
     });
 }
 
+/// Deletes a consumer group, which the broker refuses until its last member has left.
+#[track_caller]
+pub fn delete_group(name: &str) {
+    let admin = admin();
+    wait_until(&format!("the group {name} to be deleted"), || {
+        block_on(admin.delete_groups(&[name], &AdminOptions::new())).unwrap()[0].is_ok()
+    });
+}
+
 /// A producer whose methods wait until the broker has acknowledged the records.
 pub struct Sender(pub FutureProducer);
 

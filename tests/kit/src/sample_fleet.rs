@@ -56,4 +56,6 @@ pub fn populate(weir: &Weir) {
     // `shipping` is critical, `mailer` and `payments` are warnings, and `audit` is a notice.
     let counts = json!({"critical": 1, "warning": 2, "notice": 1, "ok": 2, "firingRules": 1});
     weir.expect("/api/v1/overview", json!({"counts": counts, "alarms": {"waiting": 0}}));
+    // The counts do not show that the registration of `billing` has been read.
+    weir.expect("/api/v1/overview?q=invoices", json!({"total": 1}));
 }
