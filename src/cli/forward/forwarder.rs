@@ -28,8 +28,6 @@ pub struct Forwarder {
     /// The client for the health URL, which the program's own runtime drives.
     health_client: Client,
     health: Mutex<Health>,
-    /// Why the last call to the health URL failed, if it did.
-    check_problem: Mutex<Option<String>>,
 }
 
 impl Forwarder {
@@ -40,16 +38,7 @@ impl Forwarder {
     ) -> Result<Self> {
         let (connections, health) = (Connections::new()?, Mutex::default());
         let health_client = connections.new_client();
-        let check_problem = Mutex::default();
-        Ok(Self {
-            target,
-            content_type,
-            timeout,
-            connections,
-            health_client,
-            health,
-            check_problem,
-        })
+        Ok(Self { target, content_type, timeout, connections, health_client, health })
     }
 
     /// Delivers one record, and blocks until the target has answered.
@@ -88,7 +77,8 @@ impl Forwarder {
         let is_up = match (self.target.health_check(), by_calls) {
             (Some(check), _) => {
                 let result = self.target.send(&self.health_client, check, HEALTH_TIMEOUT).await;
-                match self.note_check(&result) {
+                let news = self.lock_health().note_check(&result);
+                match news {
                     Some(news) if result.ok => tracing::info!("{news}"),
                     Some(news) => tracing::warn!("{news}"),
                     None => {}
@@ -99,24 +89,6 @@ impl Forwarder {
             (None, None) => self.is_port_open().await,
         };
         if is_up { DependencyStatus::Up } else { DependencyStatus::Down }
-    }
-
-    /// Notes the result of a call to the health URL, and describes it if it differs from the last.
-    /// The body is left out, because an error page may have the time in it.
-    fn note_check(&self, result: &CallResult) -> Option<String> {
-        let problem = (!result.ok).then(|| match result.status {
-            Some(status) => format!("HTTP {status}"),
-            None => result.error.clone().unwrap_or_default(),
-        });
-        let mut last = self.check_problem.lock().unwrap_or_else(PoisonError::into_inner);
-        if *last == problem {
-            return None;
-        }
-        *last = problem;
-        Some(match last.as_deref() {
-            Some(cause) => format!("--health-url fails, so the service counts as down: {cause}"),
-            None => "--health-url answers with 2xx, so the service counts as up".to_owned(),
-        })
     }
 
     async fn is_port_open(&self) -> bool {
@@ -164,19 +136,6 @@ mod tests {
         assert_eq!(failure(busy, true, seconds(1)), expected);
         let expected = Failure::new("silent").retry_after(seconds(30));
         assert_eq!(failure(CallResult::failure("silent"), false, seconds(30)), expected);
-    }
-
-    #[test]
-    fn a_failing_health_url_is_named_once_for_each_change() {
-        let target = Target::new("127.0.0.1", &[], Some("/helth")).unwrap();
-        let forwarder = Forwarder::new(target, None, weir_testkit::TIMEOUT).unwrap();
-        let note = |result: CallResult| forwarder.note_check(&result).unwrap_or_default();
-        let missing = |page: &str| CallResult { status: Some(404), ..CallResult::failure(page) };
-        assert_eq!(note(CallResult::success()), "");
-        assert!(note(missing("at 12:00")).ends_with("down: HTTP 404"));
-        assert_eq!(note(missing("at 12:01")), "");
-        assert!(note(CallResult::failure("no answer")).ends_with("down: no answer"));
-        assert!(note(CallResult::success()).ends_with("counts as up"));
     }
 
     #[test]

@@ -19,6 +19,8 @@ pub struct Health {
     trouble: Option<(Instant, DependencyStatus)>,
     /// The first record that got no answer since the target last took or refused one.
     suspect: Option<String>,
+    /// Why the last call to the health URL failed, if it did.
+    check_problem: Option<String>,
 }
 
 impl Health {
@@ -36,12 +38,29 @@ impl Health {
                 (DependencyStatus::Down, *self.suspect.get_or_insert_with(&place) != place())
             }
             Some(_) => {
-                *self = Self { has_answered: true, ..Self::default() };
+                (self.has_answered, self.trouble, self.suspect) = (true, None, None);
                 return false;
             }
         };
         self.trouble = Some((now, status));
         is_outage
+    }
+
+    /// Notes the result of a call to the health URL, and describes it if it differs from the last.
+    /// The body is left out, because an error page may have the time in it.
+    pub fn note_check(&mut self, result: &CallResult) -> Option<String> {
+        let problem = (!result.ok).then(|| match result.status {
+            Some(status) => format!("HTTP {status}"),
+            None => result.error.clone().unwrap_or_default(),
+        });
+        if self.check_problem == problem {
+            return None;
+        }
+        self.check_problem = problem;
+        Some(match &self.check_problem {
+            Some(cause) => format!("--health-url fails, so the service counts as down: {cause}"),
+            None => "--health-url answers with 2xx, so the service counts as up".to_owned(),
+        })
     }
 
     /// Returns what the recent calls say of the target, if there were any.
@@ -84,6 +103,20 @@ mod tests {
             is_outage(health, "d", &answer(204));
             assert!(!is_outage(health, "b", &silence));
         }
+    }
+
+    #[test]
+    fn a_failing_health_url_is_named_once_for_each_change() {
+        let health = &mut Health::default();
+        let note = |health: &mut Health, it: CallResult| health.note_check(&it).unwrap_or_default();
+        let missing = |page: &str| CallResult { status: Some(404), ..CallResult::failure(page) };
+        assert_eq!(note(health, CallResult::success()), "");
+        assert!(note(health, missing("at 12:00")).ends_with("down: HTTP 404"));
+        // A record that the target takes says nothing about the health URL.
+        is_outage(health, "a", &answer(200));
+        assert_eq!(note(health, missing("at 12:01")), "");
+        assert!(note(health, CallResult::failure("no answer")).ends_with("down: no answer"));
+        assert!(note(health, CallResult::success()).ends_with("counts as up"));
     }
 
     #[test]
