@@ -186,17 +186,19 @@ impl ServiceProjection<'_> {
             .iter()
             .map(|(id, instance)| self.instance_view(id, instance))
             .collect();
-        let mut queues: Vec<_> =
-            service.queue_names().into_iter().map(|name| self.queue_view(name)).collect();
+        let confirmations = service.confirmations();
+        let mismatch = |name| self.evidence.and_then(|it| confirmations.queue_mismatch(it, name));
+        let mismatches: Vec<_> =
+            service.queue_names().into_iter().map(|name| (name, mismatch(name))).collect();
         // This says whether the instances follow the last control record.
-        let control = service.confirmations().service_state(
+        let control = confirmations.service_state(
             membership,
             instances.iter().filter_map(|instance| instance.control).max(),
-            queues.iter().any(|queue| queue.unapplied.is_some()),
+            mismatches.iter().any(|(_, unapplied)| unapplied.is_some()),
         );
-        for queue in &mut queues {
-            queue.control = control.map(|state| self.queue_control(queue, state));
-        }
+        let queues = (mismatches.into_iter())
+            .map(|(name, unapplied)| self.queue_view(name, unapplied, control))
+            .collect();
         let tenant = Tenant::Service(service.name().to_string());
         ServiceView {
             name: service.name().clone(),
@@ -227,11 +229,11 @@ impl ServiceProjection<'_> {
     }
 
     /// Returns the service's state, unless only its other queues keep that from being `applied`.
-    fn queue_control(&self, queue: &QueueView, of_service: ControlState) -> ControlState {
+    fn queue_control(&self, name: &QueueName, has_mismatch: bool, of_service: ControlState) -> ControlState {
         let confirmations = self.service.confirmations();
         let is_applied = of_service == ControlState::Applied
-            || (queue.unapplied.is_none()
-                && self.evidence.is_some_and(|it| confirmations.is_followed(it, &queue.name)));
+            || (!has_mismatch
+                && self.evidence.is_some_and(|it| confirmations.is_followed(it, name)));
         if is_applied { ControlState::Applied } else { of_service }
     }
 
@@ -277,7 +279,9 @@ impl ServiceProjection<'_> {
         }
     }
 
-    fn queue_view(&self, name: &QueueName) -> QueueView {
+    /// `unapplied` says how the queue differs from what Weir has commanded, and `of_service` is the
+    /// state of the whole service.
+    fn queue_view(&self, name: &QueueName, unapplied: Option<String>, of_service: Option<ControlState>) -> QueueView {
         let (service, desired, signals) =
             (self.service, self.service.desired(), self.signals.of_queue(name));
         let queue = service.metadata().queues().get(name).cloned().unwrap_or_default();
@@ -307,11 +311,8 @@ impl ServiceProjection<'_> {
             consumers: signals.consumers(),
             wanted_consumers: desired.total(name),
             throttle: self.throttle_view(name),
-            // `service_view` sets this, since it depends on the state of the whole service.
-            control: None,
-            unapplied: self
-                .evidence
-                .and_then(|evidence| service.confirmations().queue_mismatch(evidence, name)),
+            control: of_service.map(|state| self.queue_control(name, unapplied.is_some(), state)),
+            unapplied,
             actor: actor(&source, None),
             source,
             reason: reason.clone(),
