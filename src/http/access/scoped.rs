@@ -10,6 +10,7 @@ use axum::http::request::Parts;
 use crate::api::scope::Scope;
 use crate::api::view::Table;
 use crate::config::Caller;
+use crate::domain::delivery::{LetterSettings, RetryPolicy};
 use crate::events::{DeadLetter, GroupLag, GroupName, Override, Registration};
 use crate::http::app::App;
 use crate::http::problem::Problem;
@@ -76,6 +77,30 @@ pub async fn check_moves(app: &App, scope: &Scope, requests: &[Override]) -> Res
             let cause = format!("Weir has seen no commit of the group {group:?} on {topic}");
             return Err(outside(scope, &cause));
         }
+    }
+    Ok(())
+}
+
+/// Fails if a limited scope's letter names a retry policy that would take it to a topic, or to a
+/// target with its credentials, which the configuration does not give to such a letter.
+pub fn check_policy(
+    scope: &Scope,
+    letter: &DeadLetter,
+    settings: &LetterSettings,
+) -> Result<(), Problem> {
+    // The default policy applies to every letter, whether it is named or not.
+    let name = letter.policy.as_deref().filter(|name| *name != RetryPolicy::DEFAULT);
+    if scope.is_limited()
+        && let Some(name) = name
+        && let Some(policy) = settings.policy.get(name)
+        && !policy.is_open_to(&letter.service, letter.target.as_ref())
+    {
+        let cause = format!(
+            "the policy {name:?} writes to a topic or calls a target, so its service and target \
+             must select the letter {:?}",
+            letter.id
+        );
+        return Err(outside(scope, &cause));
     }
     Ok(())
 }

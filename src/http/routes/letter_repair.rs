@@ -22,7 +22,7 @@ use crate::events::limits::{self, LETTER_RECORD_BYTES};
 use crate::events::{
     DeadLetter, Ending, Invalid, LetterState, Replaces, Topic, parse_event_within,
 };
-use crate::http::access::scoped::{check_service, mark_unproven_topics};
+use crate::http::access::scoped::{check_policy, check_service, mark_unproven_topics};
 use crate::http::app::{App, AppState};
 use crate::http::problem::Problem;
 use crate::http::upload::Body;
@@ -112,6 +112,7 @@ pub async fn import(
     let parse = |text: &str| {
         let mut letter: DeadLetter = parse_event_within(text, LETTER_RECORD_BYTES)?;
         check_service(&body.caller.scope, &letter.service)?;
+        check_policy(&body.caller.scope, &letter, &settings.letters)?;
         letter.strip_credentials(&settings.letters.strip_headers);
         letter.replaces = None;
         letter.imported.get_or_insert_default();

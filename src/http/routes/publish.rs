@@ -22,7 +22,7 @@ use crate::events::{
 };
 use crate::http::access::permissions::Permission;
 use crate::http::access::scoped::{
-    check_claims, check_moves, drop_unproven_topics, mark_unproven_topics,
+    check_claims, check_moves, check_policy, drop_unproven_topics, mark_unproven_topics,
 };
 use crate::http::app::{App, AppState};
 use crate::http::problem::Problem;
@@ -91,6 +91,7 @@ pub async fn dead_letters(
             replaces.by = body.caller.name.clone().or(replaces.by.take());
         }
         let settings = &settings?.letters;
+        letters.iter().try_for_each(|letter| check_policy(&body.caller.team, letter, settings))?;
         letters.iter_mut().for_each(|letter| letter.strip_credentials(&settings.strip_headers));
         let runtime = tokio::runtime::Handle::current();
         runtime.block_on(mark_unproven_topics(&node, &body.caller.team, &mut letters));

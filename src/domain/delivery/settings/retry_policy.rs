@@ -118,6 +118,21 @@ impl RetryPolicy {
         }
     }
 
+    /// Returns whether a sender that is limited to some services may name this policy in a letter.
+    ///
+    /// A policy that makes Weir write to a topic or call a target lends the letter Weir's own
+    /// rights. Naming it must give no more than its conditions do. Labels, status and exception are
+    /// not checked, since the sender chooses those.
+    pub fn is_open_to(&self, service: &str, target: Option<&DependencyName>) -> bool {
+        let lends_rights =
+            self.mode == Some(RetryMode::Http) || self.topics().into_iter().any(Option::is_some);
+        !lends_rights
+            || (self.specificity() > 0
+                && self.service.as_ref().is_none_or(|patterns| patterns.matches(service))
+                && !self.except.matches(service)
+                && self.target.as_ref().is_none_or(|own| Some(own) == target))
+    }
+
     pub(super) fn validate(
         &self,
         name: &str,
@@ -161,5 +176,29 @@ impl RetryPolicy {
         ];
         // Each condition adds 16, which outweighs all four tie-breaking bits together.
         (0..).zip(given).filter(|(_, is_given)| *is_given).map(|(bit, _)| 16 + (1 << bit)).sum()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_policy_that_lends_weirs_rights_is_open_only_to_the_letters_that_it_selects() {
+        let target: DependencyName = "ledger".parse().unwrap();
+        for (text, is_open) in [
+            ("retries = 2", true),
+            ("service = 'orders'\nmode = 'control'", true),
+            ("mode = 'http'", false),
+            ("topic = 'refunds'", false),
+            ("service = 'orders'\ncontrol_topic = 'retries'", false),
+            ("service = 'bill*'\nmode = 'http'", true),
+            ("service = '*'\nexcept = 'billing'\nmode = 'http'", false),
+            ("target = 'ledger'\nmode = 'http'", true),
+            ("service = 'billing'\ntarget = 'mail'\nmode = 'http'", false),
+        ] {
+            let policy: RetryPolicy = toml::from_str(text).unwrap();
+            assert_eq!(policy.is_open_to("billing", Some(&target)), is_open, "{text}");
+        }
     }
 }
