@@ -52,7 +52,7 @@ impl<'a> Datum<'a> {
         if self.writer.ticks_per_ms > 1 {
             metric.timestamp = metric.timestamp.map(|at| at / self.writer.ticks_per_ms);
         }
-        metric.validate()?;
+        metric.finish()?;
         Ok(metric)
     }
 

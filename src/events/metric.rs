@@ -40,6 +40,10 @@ pub struct Metric<'a> {
         skip_serializing_if = "Option::is_none"
     )]
     pub duration: Option<f64>,
+    /// Another name for `duration`, which `finish` moves there. A Serde alias would reject an event
+    /// that has both.
+    #[serde(default, alias = "duration_ms", deserialize_with = "lenient::millis", skip_serializing)]
+    pub(crate) duration_ms: Option<f64>,
     /// How long each step took, in milliseconds. On the wire this is the object `metrics`.
     #[serde(
         default,
@@ -103,6 +107,13 @@ impl<'a> Metric<'a> {
         }
         let Timed { timestamp } = serde_json::from_str(text).ok()?;
         timestamp.filter(|at| super::time::check_millis(*at).is_ok())
+    }
+
+    /// Completes and validates an event that has just been read.
+    #[inline]
+    pub(crate) fn finish(&mut self) -> Result<(), Invalid> {
+        self.duration = self.duration.or(self.duration_ms.take());
+        self.validate()
     }
 
     /// Checks names and limits.

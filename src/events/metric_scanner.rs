@@ -18,11 +18,12 @@ const EXACT_DIGITS: usize = 15;
 
 /// The keys that only the Serde parser may pass over, without their underscores. They are the
 /// fields of a metric in another spelling, and the mark of a CloudEvent.
-const MEANINGFUL_KEYS: [&str; 10] = [
+const MEANINGFUL_KEYS: [&str; 11] = [
     "id",
     "eventType",
     "timestamp",
     "duration",
+    "durationMs",
     "metrics",
     "ownerId",
     "ownerType",
@@ -38,7 +39,7 @@ impl<'a> Metric<'a> {
         if scan(text, &mut metric).is_none() {
             metric = parse_object(text)?;
         }
-        metric.validate()?;
+        metric.finish()?;
         Ok(metric)
     }
 }
@@ -67,6 +68,9 @@ fn scan<'a>(text: &'a str, metric: &mut Metric<'a>) -> Option<()> {
                 json.text(&mut metric.correlation_id).map(|()| 128)?
             }
             "userId" | "user_id" => json.text(&mut metric.user_id).map(|()| 256)?,
+            "durationMs" | "duration_ms" => {
+                json.optional(&mut metric.duration_ms, Scanner::number).map(|()| 512)?
+            }
             _ => json.skip_unknown(key).map(|()| 0)?,
         };
         (seen & bit == 0).then(|| seen |= bit)
@@ -273,6 +277,21 @@ mod tests {
         }
     }
 
+    #[test]
+    fn duration_ms_is_the_duration_of_an_event_that_has_no_other() {
+        for fields in [
+            r#""durationMs":250"#,
+            r#""duration_ms":250,"duration":null"#,
+            r#""DurationMs":"250""#,
+            r#""durationMs":7,"duration":250"#,
+            r#""duration":"PT0.25S","durationMs":7"#,
+        ] {
+            let text = format!(r#"{{"eventType":"A",{fields}}}"#);
+            let expected = Metric { duration: Some(250.0), ..Metric::new("A") };
+            assert_eq!(Metric::parse(&text), Ok(expected), "{text}");
+        }
+    }
+
     /// Returns an entry of an event, which is mostly valid and in the common form.
     fn entry() -> impl Strategy<Value = String> {
         let number = "(0|[1-9][0-9]{0,16})(\\.[0-9]{1,17})?";
@@ -286,7 +305,7 @@ mod tests {
         });
         let pair = prop_oneof![
             4 => (select(texts.to_vec()), text),
-            4 => (select(vec!["duration", "timestamp", "size"]), number),
+            4 => (select(vec!["duration", "durationMs", "timestamp", "size"]), number),
             2 => steps,
             1 => (select(others.to_vec()), prop_oneof![odd, number, text]),
         ];

@@ -151,6 +151,7 @@ pub fn metric() -> Metric<'static> {
         event_type: "Order.Ackn".into(),
         timestamp: Some(AT),
         duration: Some(250.5),
+        duration_ms: None,
         steps: vec![("store".into(), 3.25), ("validation".into(), 46.0)],
         owner_id: Some("o1".into()),
         owner_type: Some("order".into()),
