@@ -13,13 +13,11 @@ use crate::cli::connection::{Connection, Resolved};
 use crate::cli::exit::Exit;
 use crate::cli::logging::{self, LogFlags};
 use crate::client::{Builder, Client, Queue};
+use crate::domain::delivery::LetterSettings;
 use crate::domain::fleet::policy::Policy;
 use crate::events::{DependencyName, DependencyStatus, Span};
 use crate::kafka::Cluster;
 use crate::runtime::limit_retained_memory;
-
-/// The name under which the target's health is reported, unless `--dependency` gives one.
-const DEFAULT_DEPENDENCY: &str = "handler";
 
 /// These keep a consumer's prefetch to about a megabyte. librdkafka's own limit is 64 MB, and it
 /// would give one partition a megabyte of calls before the next gets its turn.
@@ -107,7 +105,7 @@ pub struct Args {
 
 impl Args {
     fn dependency(&self) -> &str {
-        self.dependency.as_deref().unwrap_or(DEFAULT_DEPENDENCY)
+        self.dependency.as_deref().unwrap_or(LetterSettings::HANDLER_TARGET)
     }
 
     fn forwarder(&self) -> Result<Forwarder> {

@@ -129,7 +129,7 @@ impl Breakers {
         if own.breaker.is_open() || own.successes_due > 0 {
             own.successes_due = SUCCESSES_TO_CLEAR;
         }
-        if id.target.is_some() && (is_shared_open || !is_own_open) {
+        if id.shared_target().is_some() && (is_shared_open || !is_own_open) {
             // A breaker needs three different subjects to open, and here those are services.
             let subject = digest(&[id.service.as_bytes()])[0] as i64;
             target.shared.record_failure(subject, THRESHOLD, now, now);

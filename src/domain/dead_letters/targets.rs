@@ -27,12 +27,18 @@ const IDLE_TIMEOUT: Millis = 10_000;
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum TargetKey {
     Target(DependencyName),
+    /// The target `handler`, which is a different system for each service.
+    Handler(ServiceName),
     Service(ServiceName),
 }
 
 impl TargetKey {
     fn new(id: &BacklogId) -> Self {
-        id.target.clone().map_or_else(|| Self::Service(id.service.clone()), Self::Target)
+        match id.shared_target() {
+            Some(target) => Self::Target(target.clone()),
+            None if id.target.is_some() => Self::Handler(id.service.clone()),
+            None => Self::Service(id.service.clone()),
+        }
     }
 }
 
@@ -181,5 +187,35 @@ impl Targets {
         self.rates
             .retain(|_, rate| now - rate.used_at < IDLE_TIMEOUT || rate.limiter.next_start() > now);
         self.breakers.drop_unused(store);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::num::NonZeroU32;
+
+    use super::*;
+    use crate::events::Span;
+
+    #[test]
+    fn services_share_the_limits_of_every_target_but_their_own_handlers() {
+        let settings = LetterSettings { concurrency: NonZeroU32::MIN, ..LetterSettings::default() };
+        for (target, is_shared) in [("ledger", true), ("handler", false)] {
+            let [failing, other] = ["a", "b"].map(|service| BacklogId {
+                service: service.parse().unwrap(),
+                target: Some(target.parse().unwrap()),
+                queue: None,
+                needs_instance: true,
+                is_dispatched: false,
+                deadline: Span::from_secs(60),
+                is_pooled: false,
+                needs_consumer: false,
+            });
+            let mut targets = Targets::new(1);
+            targets.record_start(&failing, 1, &settings, 1_000_000);
+            assert!(!targets.has_room(&failing, 1, &settings), "{target}");
+            assert_eq!(!targets.has_room(&other, 1, &settings), is_shared, "{target}");
+            assert_eq!(targets.next_start(&other) > 0, is_shared, "{target}");
+        }
     }
 }

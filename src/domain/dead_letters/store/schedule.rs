@@ -70,6 +70,11 @@ impl BacklogId {
         self.target.is_some() || self.is_pooled
     }
 
+    /// Returns the target, unless it is the service's own handler, which no other service calls.
+    pub fn shared_target(&self) -> Option<&DependencyName> {
+        self.target.as_ref().filter(|name| name.as_str() != LetterSettings::HANDLER_TARGET)
+    }
+
     /// Returns whether the attempts are retry commands, which the service's instances read from a
     /// topic of its own.
     pub fn uses_service_topic(&self) -> bool {

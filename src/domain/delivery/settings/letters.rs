@@ -106,6 +106,9 @@ impl LetterSettings {
     /// client may send, and the record that hands it to an instance for a retry must still fit its
     /// topic with room to spare.
     pub const MAX_BYTES: usize = 6 << 20;
+    /// The target that stands for a service's own handler, as in the letters of `weir forward`.
+    /// Each service has a different system behind this name, so no two share its limits.
+    pub const HANDLER_TARGET: &str = "handler";
 
     pub fn validate(&self) -> Result<(), InvalidSetting> {
         limits::at_most("bytes", self.max_bytes.get() as usize, Self::MAX_BYTES)
