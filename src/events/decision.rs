@@ -248,6 +248,13 @@ pub struct Decision {
         skip_serializing_if = "std::ops::Not::not"
     )]
     pub dry_run: bool,
+    /// Whether the override that this answers fell short: it named something unknown, came too late,
+    /// or something else takes precedence. An override that had nothing to change is complete.
+    #[serde(
+        deserialize_with = "super::lenient::or_default",
+        skip_serializing_if = "std::ops::Not::not"
+    )]
+    pub incomplete: bool,
     /// For a dry run of a replay or a discard, the token that stands for the letters it counted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub selection: Option<String>,

@@ -15,7 +15,7 @@ use crate::cli::connection::Connection;
 use crate::cli::exit::Exit;
 use crate::cli::output::{fields, or_dash, print, print_json, sanitize, table};
 use crate::domain::shell::quoted;
-use crate::events::{Command, Decision, Input, Override, Span};
+use crate::events::{Command, Input, Override, Span};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -168,8 +168,9 @@ impl SendOptions {
             return Some(Err(anyhow!("Weir rejected it: {}", sanitize(&status.detail))));
         }
         let wait = self.wait || request.command.moves_offsets();
-        if let Some(note) = shortfall(request, status.answer.as_ref()?) {
-            return Some(Err(Exit(Exit::INCOMPLETE, sanitize(note)).into()));
+        let answer = status.answer.as_ref()?;
+        if answer.incomplete {
+            return Some(Err(Exit(Exit::INCOMPLETE, sanitize(&answer.reason)).into()));
         }
         match status.state {
             OverrideState::NoInstances if wait => {
@@ -192,30 +193,6 @@ impl SendOptions {
         let message = format!("the {} was sent, but after {timeout}: {cause}", request.command);
         Exit(Exit::UNCONFIRMED, format!("{message}; see weir decisions --id {id}")).into()
     }
-}
-
-/// Returns Weir's notes if they say that the override did not have its full effect. A note that
-/// nothing had to change is not an error.
-fn shortfall<'a>(request: &Override, answer: &'a Decision) -> Option<&'a str> {
-    // The answer's reason is the operator's reason, or a default one, followed by Weir's notes.
-    let own = request.reason.clone().unwrap_or_else(|| format!("{} ordered", request.command));
-    let notes = answer.reason.strip_prefix(&own).unwrap_or(&answer.reason).trim_start_matches("; ");
-    // These phrases must match the notes that the server writes, in `domain::fleet`.
-    let markers: &[&str] = match request.command {
-        Command::Pause => &["a forced resume stands"],
-        Command::Resume => &["still paused by", "paused again by", "no pause there has the id"],
-        Command::Scale => &["the service has no known queue", "not scaled, since"],
-        Command::Throttle => &["the service has no known queue"],
-        Command::Clear => &["no override there has the id", "is past calling off"],
-        Command::Forget => &["no effect"],
-        Command::Unfreeze => &["the whole fleet is still frozen"],
-        Command::DisableRule => &["does not select this service"],
-        Command::EnableRule => &["still disabled for all services"],
-        _ => &[],
-    };
-    // Any command can name something that Weir does not know, or expire before Weir reads it.
-    let mut markers = markers.iter().chain(&["\" is unknown", "its time ran out"]);
-    markers.any(|marker| notes.contains(marker)).then_some(notes)
 }
 
 /// Describes a skip or a seek by its last decision: the offsets, the letter, and the way back.

@@ -256,6 +256,7 @@ fn decision() -> Decision {
         reason: text("behind"),
         changed: true,
         dry_run: true,
+        incomplete: true,
         selection: some("1-2-0123456789abcdef"),
         signals: serde_json::from_value(signals).unwrap(),
         generation: Some(7),

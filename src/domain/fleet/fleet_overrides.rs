@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use super::effect::Effect;
 use super::override_decisions::{expiry_by_weir, has_expired};
 use super::overrides::{MAX_OVERRIDES, Overrides, stays_in_force};
-use super::reasons::{counted, with_note};
+use super::reasons::{counted, with_note, with_shortfall};
 use super::services::Services;
 use super::state_key::StateKey;
 use crate::domain::limits::{Limit, LimitReport, Tenant};
@@ -97,12 +97,12 @@ impl FleetOverrides {
             }
             Some(name) => {
                 if request.command == Command::Unfreeze && self.active.is_frozen() {
-                    answer = with_note(answer, "the whole fleet is still frozen");
+                    answer = with_shortfall(answer, "the whole fleet is still frozen");
                 }
                 if request.command == Command::EnableRule
                     && request.rule.as_ref().is_some_and(|rule| self.active.disables(rule))
                 {
-                    answer = with_note(answer, "the rule is still disabled for all services");
+                    answer = with_shortfall(answer, "the rule is still disabled for all services");
                 }
                 // `admit` creates the service if it is new, so that the override awaits it.
                 let service = services.admit(name)?;
@@ -111,7 +111,7 @@ impl FleetOverrides {
                     && service.is_known()
                     && !rule.selector().is_some_and(|it| it.matches(name, service.labels()))
                 {
-                    answer = with_note(answer, "the rule does not select this service");
+                    answer = with_shortfall(answer, "the rule does not select this service");
                 }
                 service.apply_override(request, answer, at, now, effects)?;
                 if let Some(rule) = &request.rule
@@ -318,9 +318,9 @@ fn forget(
         live.filter(|instance| queue.is_none_or(|queue| instance.names_queue(queue))).count();
     let answer = match queue {
         _ if live > 0 => {
-            with_note(answer, format_args!("no effect: it has {}", counted(live, "live instance")))
+            with_shortfall(answer, format_args!("no effect: it has {}", counted(live, "live instance")))
         }
-        _ if is_listed => with_note(answer, "no effect: the config file lists it"),
+        _ if is_listed => with_shortfall(answer, "no effect: the config file lists it"),
         None => {
             services.remove(name, effects);
             Decision { changed: true, ..answer }

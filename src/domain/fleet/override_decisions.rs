@@ -6,7 +6,7 @@
 //! or `pause_id` names an earlier override that it is to end.
 
 use super::overrides::{ActiveOverride, MAX_OVERRIDES, Overrides};
-use super::reasons::with_note;
+use super::reasons::{with_note, with_shortfall};
 use crate::events::{Command, Decision, DecisionSource, Invalid, Millis, Override, Span};
 
 /// Returns the answer to an override whose append time on the broker is `at`. The code that applies
@@ -21,13 +21,14 @@ pub fn answer(
     let decision = plain_answer(request, at, now);
     if has_expired(&decision) {
         let late = Decision { changed: false, ..expiry(request, at, now) };
-        return with_note(late, "its time ran out before Weir read it");
+        return with_shortfall(late, "its time ran out before Weir read it");
     }
     let direct = request.is_direct().then(|| match request.ttl {
         Some(ttl) => format!("it was written straight to Kafka while Weir was down, and overrules rules and schedules for {ttl}"),
         None => "it was written straight to Kafka while Weir was down".into(),
     });
-    direct.into_iter().chain(unknown_target()).fold(decision, with_note)
+    let decision = direct.into_iter().fold(decision, with_note);
+    unknown_target().into_iter().fold(decision, with_shortfall)
 }
 
 /// Returns whether the override behind an answer had expired when Weir read it.
@@ -73,9 +74,11 @@ pub fn apply_to_service(
         // The clear has called off a skip or a seek.
         (Command::Clear, _) if answer.changed => None,
         _ if let Some(id) = &request.override_id => {
-            Some(format!("no override there has the id {id:?}"))
+            return Ok(with_shortfall(answer, format_args!("no override there has the id {id:?}")));
         }
-        (Command::Resume, Some(id)) => Some(format!("no pause there has the id {id:?}")),
+        (Command::Resume, Some(id)) => {
+ return Ok(with_shortfall(answer, format_args!("no pause there has the id {id:?}")));
+}
         (Command::Clear, _) => Some("no override stands there".into()),
         (Command::Unfreeze, _) => Some("no effect: the service has no freeze of its own".into()),
         (Command::EnableRule, _) => {

@@ -12,6 +12,19 @@ pub fn with_note(mut decision: Decision, note: impl Display) -> Decision {
     decision
 }
 
+/// Appends a note that says why an override has not had its full effect, and marks its answer so.
+pub fn with_shortfall(answer: Decision, note: impl Display) -> Decision {
+    with_note(Decision { incomplete: true, ..answer }, note)
+}
+
+/// A note for the reason of a decision.
+pub enum Note {
+    /// The command has done what was asked, or had nothing to do.
+    Remark(String),
+    /// The command has not had its full effect.
+    Shortfall(String),
+}
+
 /// Writes a count with its noun, as in "1 instance" and "2 instances".
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })

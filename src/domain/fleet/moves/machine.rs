@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use super::state::{Move, has_client, owner, queues_of};
 use crate::domain::delivery::digest;
 use crate::domain::fleet::effect::Effect;
-use crate::domain::fleet::reasons::with_note;
+use crate::domain::fleet::reasons::{with_note, with_shortfall};
 use crate::domain::fleet::services::Services;
 use crate::domain::fleet::state_key::StateKey;
 use crate::domain::machine::{Position, to_json};
@@ -141,7 +141,7 @@ impl Moves {
         for one in covered {
             let what = format!("the {} of group {}", one.request.command, one.group);
             if !one.is_cancellable() {
-                answer = with_note(answer, format_args!("{what} is past calling off, and goes on"));
+                answer = with_shortfall(answer, format_args!("{what} is past calling off, and goes on"));
                 continue;
             }
             let reason = format!("{what} was cleared; nothing was moved");

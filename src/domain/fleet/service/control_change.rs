@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::domain::fleet::reasons::who;
+use crate::domain::fleet::reasons::{Note, who};
 use crate::domain::rates::per_second;
 use crate::events::{
     Control, Decision, DecisionKind, DecisionSource, InstanceId, QueueControl, QueueName,
@@ -152,7 +152,8 @@ impl ControlChange {
     /// Returns a note for a decision that did less than its reader would expect, such as a resume
     /// after which a rule still pauses the queue. `decision.changed` says whether it had any
     /// effect. A forced resume is an override that suspends the pauses of rules.
-    pub fn note_for(&self, decision: &Decision) -> Option<String> {
+    pub fn note_for(&self, decision: &Decision) -> Option<Note> {
+        use Note::{Remark, Shortfall};
         let Self { before, after, per_instance } = self;
         let queue = decision.queue.as_ref();
         // `pause` holds whether the remaining pause was already in force, and who has set it. A
@@ -166,37 +167,38 @@ impl ControlChange {
         let no_effect = if decision.changed { "" } else { "no effect: " };
         let is_never_scaled = !per_instance.is_empty()
             && entries(after, queue).all(|(name, _)| per_instance.contains(name));
+        // A pause that remains defeats only a resume.
+        let of_pause = if decision.command == DecisionKind::Resume { Shortfall } else { Remark };
+        let no_queue = || Shortfall("no effect for now: the service has no known queue".into());
         Some(match (&decision.command, pause) {
             (DecisionKind::Scale, _) if is_never_scaled => {
-                format!("{no_effect}not scaled, since each instance has a group of its own")
+                Shortfall(format!("{no_effect}not scaled, since each instance has a group of its own"))
             }
             (DecisionKind::Pause, _) if decision.changed => return None,
-            (DecisionKind::Pause, Some(_)) => "no effect for now: already paused".into(),
-            (DecisionKind::Pause, None) => "no effect for now: a forced resume stands".into(),
-            (_, Some((true, who))) => format!("{no_effect}still paused by {who}"),
-            (_, Some((false, who))) => format!("paused again by {who}"),
+            (DecisionKind::Pause, Some(_)) => Remark("no effect for now: already paused".into()),
+            (DecisionKind::Pause, None) => Shortfall("no effect for now: a forced resume stands".into()),
+            (_, Some((true, who))) => of_pause(format!("{no_effect}still paused by {who}")),
+            (_, Some((false, who))) => of_pause(format!("paused again by {who}")),
             _ if decision.changed => return None,
             (DecisionKind::Scale, None) => {
                 match entries(after, queue)
                     .find_map(|(_, queue)| Some((queue.consumers?, &queue.source)))
                 {
                     Some((total, source)) => {
-                        format!("no effect: scaled to {total} by {}", who(source))
+                        Remark(format!("no effect: scaled to {total} by {}", who(source)))
                     }
-                    None => "no effect for now: the service has no known queue".into(),
+                    None => no_queue(),
                 }
             }
             (DecisionKind::Throttle, None) => {
                 match entries(after, queue).find_map(|(_, queue)| queue.rate) {
-                    Some(rate) => format!("no effect: it stays throttled to {}", per_second(rate)),
-                    None if after.queues.is_empty() => {
-                        "no effect for now: the service has no known queue".into()
-                    }
-                    None => "no effect: not throttled".into(),
+                    Some(rate) => Remark(format!("no effect: it stays throttled to {}", per_second(rate))),
+                    None if after.queues.is_empty() => no_queue(),
+                    None => Remark("no effect: not throttled".into()),
                 }
             }
-            (DecisionKind::Resume, None) => "no effect: not paused".into(),
-            _ => "no effect: it runs as before".into(),
+            (DecisionKind::Resume, None) => Remark("no effect: not paused".into()),
+            _ => Remark("no effect: it runs as before".into()),
         })
     }
 }

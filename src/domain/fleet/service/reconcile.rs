@@ -11,8 +11,8 @@ use super::coordinator::Service;
 use super::desired::DesiredState;
 use super::metadata::Queue;
 use crate::domain::fleet::effect::Effect;
-use crate::domain::fleet::override_decisions::{apply_to_service, expiry_by_weir};
-use crate::domain::fleet::reasons::{DRY_RUN, with_note};
+use crate::domain::fleet::override_decisions::{apply_to_service, expiry_by_weir, has_expired};
+use crate::domain::fleet::reasons::{DRY_RUN, Note, with_note, with_shortfall};
 use crate::domain::watermark::Watermark;
 use crate::events::{
     Decision, DecisionKind, DecisionSource, GroupName, Health, Invalid, Millis, Override,
@@ -169,7 +169,12 @@ impl Service {
         }
         // A note explains a decision that did less than expected, such as a resume after which a
         // rule still pauses the queue.
-        change.note_for(&decision).into_iter().fold(decision, with_note)
+        let is_answer = is_manual && !has_expired(&decision);
+        match change.note_for(&decision) {
+            Some(Note::Shortfall(note)) if is_answer => with_shortfall(decision, note),
+            Some(Note::Shortfall(note) | Note::Remark(note)) => with_note(decision, note),
+            None => decision,
+        }
     }
 
     /// Applies the pauses and totals in force to queues and instances that have come or gone.

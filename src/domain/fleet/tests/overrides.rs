@@ -94,6 +94,24 @@ fn resume_ends_the_pauses_at_or_under_its_target() {
 }
 
 #[test]
+fn an_answer_is_incomplete_only_if_the_override_falls_short() {
+    let mut fleet = TestFleet::orders("");
+    for (request, is_incomplete) in [
+        (json!({"command": "resume"}), false),
+        (json!({"command": "pause"}), false),
+        (json!({"command": "pause", "reason": "\"x\" is unknown"}), false),
+        (json!({"command": "scale", "queue": "a", "consumers": 2}), false),
+        (json!({"command": "resume", "queue": "a"}), true),
+        (json!({"command": "resume", "pauseId": "z"}), true),
+        (json!({"command": "pause", "queue": "x"}), true),
+        (json!({"command": "forget"}), true),
+    ] {
+        let answer = fleet.send_override(request);
+        assert_eq!(answer["incomplete"] == true, is_incomplete, "{answer}");
+    }
+}
+
+#[test]
 fn resume_with_a_pause_id_ends_only_that_pause() {
     let mut fleet = TestFleet::orders("");
     fleet.send_override(json!({"command": "pause", "queue": "a", "id": "x"}));
