@@ -1,13 +1,13 @@
 //! An HTTP client with the certificates that a section of the config file names in `ca`,
 //! `certificate` and `key`. The files are read for each request, so a rotated one needs no restart.
 
-use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result};
 use openssl::pkey::PKey;
 use reqwest::{Certificate, Client, ClientBuilder, Identity};
 
+use crate::domain::client_tls::ClientTls;
 use crate::text_file::read_secret_file;
 
 /// The contents of the files of `ca`, `certificate` and `key`.
@@ -16,26 +16,23 @@ type Pems = [Option<String>; 3];
 pub struct TlsClient {
     /// The section's name, for error messages.
     section: &'static str,
-    files: [Option<PathBuf>; 3],
+    files: ClientTls,
     builder: fn() -> ClientBuilder,
     /// The last client, and what it was built from.
     built: Mutex<Option<(Pems, Client)>>,
 }
 
 impl TlsClient {
-    /// `files` are those of `ca`, `certificate` and `key`. `builder` gives all other settings.
-    pub fn new(
-        section: &'static str,
-        files: [Option<PathBuf>; 3],
-        builder: fn() -> ClientBuilder,
-    ) -> Self {
+    /// `builder` gives all settings other than the certificates.
+    pub fn new(section: &'static str, files: ClientTls, builder: fn() -> ClientBuilder) -> Self {
         Self { section, files, builder, built: Mutex::default() }
     }
 
     /// Returns the client for the files as they are now.
     pub fn get(&self) -> Result<Client> {
+        let ClientTls { ca, certificate, key } = &self.files;
         let [ca, certificate, key] =
-            self.files.each_ref().map(|path| path.as_deref().map(read_secret_file).transpose());
+            [ca, certificate, key].map(|path| path.as_deref().map(read_secret_file).transpose());
         let pems = [ca?, certificate?, key?];
         let mut built = self.built.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, client)) = built.as_ref().filter(|(from, _)| *from == pems) {

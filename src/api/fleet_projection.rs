@@ -229,7 +229,12 @@ impl ServiceProjection<'_> {
     }
 
     /// Returns the service's state, unless only its other queues keep that from being `applied`.
-    fn queue_control(&self, name: &QueueName, has_mismatch: bool, of_service: ControlState) -> ControlState {
+    fn queue_control(
+        &self,
+        name: &QueueName,
+        has_mismatch: bool,
+        of_service: ControlState,
+    ) -> ControlState {
         let confirmations = self.service.confirmations();
         let is_applied = of_service == ControlState::Applied
             || (!has_mismatch
@@ -281,7 +286,12 @@ impl ServiceProjection<'_> {
 
     /// `unapplied` says how the queue differs from what Weir has commanded, and `of_service` is the
     /// state of the whole service.
-    fn queue_view(&self, name: &QueueName, unapplied: Option<String>, of_service: Option<ControlState>) -> QueueView {
+    fn queue_view(
+        &self,
+        name: &QueueName,
+        unapplied: Option<String>,
+        of_service: Option<ControlState>,
+    ) -> QueueView {
         let (service, desired, signals) =
             (self.service, self.service.desired(), self.signals.of_queue(name));
         let queue = service.metadata().queues().get(name).cloned().unwrap_or_default();

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use url::Url;
 
 use super::schemas::OUTPUTS;
+use crate::domain::client_tls::ClientTls;
 use crate::domain::delivery::Secret;
 use crate::events::Topic;
 use crate::text_file::read_secret_file;
@@ -106,6 +107,11 @@ pub(super) struct Endpoint {
 }
 
 impl RegistryOptions {
+    pub(super) fn tls(&self) -> ClientTls {
+        let Self { ca, certificate, key, .. } = self.clone();
+        ClientTls { ca, certificate, key }
+    }
+
     pub fn validate(&self) -> Result<()> {
         let allowed = OUTPUTS.map(|(topic, _)| topic.as_str());
         for topic in &self.outputs {
@@ -119,10 +125,7 @@ impl RegistryOptions {
             self.endpoint()?.is_some() || self.outputs.is_empty(),
             "schema_registry.outputs needs a registry: {SET_THE_URL}"
         );
-        ensure!(
-            self.certificate.is_some() == self.key.is_some(),
-            "schema_registry.certificate and schema_registry.key need each other"
-        );
+        self.tls().validate().map_err(|error| error.at("schema_registry"))?;
         self.oidc.as_ref().map(Oidc::url).transpose()?;
         for (key, secret) in [
             ("password", self.password.as_ref()),

@@ -53,10 +53,9 @@ impl Grant {
 
 impl Transport {
     pub fn new(options: &RegistryOptions, login: Login) -> Result<Self> {
-        let files = [&options.ca, &options.certificate, &options.key].map(Clone::clone);
         // An answer is read whole, so a small one must not inflate into a large one.
         let builder = || reqwest::Client::builder().no_gzip().timeout(TIMEOUT);
-        let http = TlsClient::new("schema_registry", files, builder);
+        let http = TlsClient::new("schema_registry", options.tls(), builder);
         // Files that cannot be used fail the start.
         http.get()?;
         Ok(Self { options: options.clone(), login, http, grant: Mutex::default() })

@@ -20,8 +20,8 @@ fn resolve(entry: &ConnectWorker) -> Result<ConnectWorker> {
     let mut worker = entry.normalized()?;
     let password = worker.password.as_ref().map(read_secret).transpose();
     worker.password = password.map_err(|error| error.at("password"))?.map(Secret::Text);
-    let files = [&worker.ca, &worker.certificate, &worker.key].map(Clone::clone);
-    if files.iter().any(Option::is_some) {
+    let files = worker.tls();
+    if !files.is_empty() {
         TlsClient::new("connect", files, reqwest::Client::builder).get()?;
     }
     Ok(worker)

@@ -2,6 +2,7 @@
 //! does I/O, reads a clock, starts a thread or uses randomness.
 
 pub mod alarms;
+pub mod client_tls;
 mod column;
 pub mod config_log;
 pub mod congestion;

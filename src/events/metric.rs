@@ -42,7 +42,12 @@ pub struct Metric<'a> {
     pub duration: Option<f64>,
     /// Another name for `duration`, which `finish` moves there. A Serde alias would reject an event
     /// that has both.
-    #[serde(default, alias = "duration_ms", deserialize_with = "lenient::millis", skip_serializing)]
+    #[serde(
+        default,
+        alias = "duration_ms",
+        deserialize_with = "lenient::millis",
+        skip_serializing
+    )]
     pub(crate) duration_ms: Option<f64>,
     /// How long each step took, in milliseconds. On the wire this is the object `metrics`.
     #[serde(

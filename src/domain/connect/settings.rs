@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 
+use crate::domain::client_tls::ClientTls;
 use crate::domain::delivery::Secret;
 use crate::domain::probe::http_url;
 use crate::events::Invalid;
@@ -40,6 +41,11 @@ fn yes() -> bool {
 }
 
 impl ConnectWorker {
+    pub fn tls(&self) -> ClientTls {
+        let Self { ca, certificate, key, .. } = self.clone();
+        ClientTls { ca, certificate, key }
+    }
+
     /// Checks the entry, and returns it with a `url` that has no credentials and no trailing slash.
     /// No error quotes the URL.
     pub fn normalized(&self) -> Result<Self, Invalid> {
@@ -59,9 +65,7 @@ impl ConnectWorker {
         if password.is_some() && username.is_none() {
             return Err(Invalid::new("password: it needs a username"));
         }
-        if self.certificate.is_some() != self.key.is_some() {
-            return Err(Invalid::new("certificate and key need each other"));
-        }
+        self.tls().validate()?;
         // People copy the URL with which they list the connectors.
         let path = url.path().trim_end_matches('/');
         let path = path.strip_suffix("/connectors").unwrap_or(path);

@@ -317,9 +317,10 @@ fn forget(
     let live =
         live.filter(|instance| queue.is_none_or(|queue| instance.names_queue(queue))).count();
     let answer = match queue {
-        _ if live > 0 => {
-            with_shortfall(answer, format_args!("no effect: it has {}", counted(live, "live instance")))
-        }
+        _ if live > 0 => with_shortfall(
+            answer,
+            format_args!("no effect: it has {}", counted(live, "live instance")),
+        ),
         _ if is_listed => with_shortfall(answer, "no effect: the config file lists it"),
         None => {
             services.remove(name, effects);

@@ -77,8 +77,8 @@ pub fn apply_to_service(
             return Ok(with_shortfall(answer, format_args!("no override there has the id {id:?}")));
         }
         (Command::Resume, Some(id)) => {
- return Ok(with_shortfall(answer, format_args!("no pause there has the id {id:?}")));
-}
+            return Ok(with_shortfall(answer, format_args!("no pause there has the id {id:?}")));
+        }
         (Command::Clear, _) => Some("no override stands there".into()),
         (Command::Unfreeze, _) => Some("no effect: the service has no freeze of its own".into()),
         (Command::EnableRule, _) => {

@@ -25,8 +25,7 @@ pub struct Rest {
 
 impl Rest {
     pub fn new(worker: ConnectWorker) -> Self {
-        let files = [&worker.ca, &worker.certificate, &worker.key].map(Clone::clone);
-        let client = TlsClient::new("connect", files, || {
+        let client = TlsClient::new("connect", worker.tls(), || {
             reqwest::Client::builder().no_proxy().redirect(redirect::Policy::none())
         });
         Self { worker, client }

@@ -141,7 +141,8 @@ impl Moves {
         for one in covered {
             let what = format!("the {} of group {}", one.request.command, one.group);
             if !one.is_cancellable() {
-                answer = with_shortfall(answer, format_args!("{what} is past calling off, and goes on"));
+                answer =
+                    with_shortfall(answer, format_args!("{what} is past calling off, and goes on"));
                 continue;
             }
             let reason = format!("{what} was cleared; nothing was moved");

@@ -171,12 +171,14 @@ impl ControlChange {
         let of_pause = if decision.command == DecisionKind::Resume { Shortfall } else { Remark };
         let no_queue = || Shortfall("no effect for now: the service has no known queue".into());
         Some(match (&decision.command, pause) {
-            (DecisionKind::Scale, _) if is_never_scaled => {
-                Shortfall(format!("{no_effect}not scaled, since each instance has a group of its own"))
-            }
+            (DecisionKind::Scale, _) if is_never_scaled => Shortfall(format!(
+                "{no_effect}not scaled, since each instance has a group of its own"
+            )),
             (DecisionKind::Pause, _) if decision.changed => return None,
             (DecisionKind::Pause, Some(_)) => Remark("no effect for now: already paused".into()),
-            (DecisionKind::Pause, None) => Shortfall("no effect for now: a forced resume stands".into()),
+            (DecisionKind::Pause, None) => {
+                Shortfall("no effect for now: a forced resume stands".into())
+            }
             (_, Some((true, who))) => of_pause(format!("{no_effect}still paused by {who}")),
             (_, Some((false, who))) => of_pause(format!("paused again by {who}")),
             _ if decision.changed => return None,
@@ -192,7 +194,9 @@ impl ControlChange {
             }
             (DecisionKind::Throttle, None) => {
                 match entries(after, queue).find_map(|(_, queue)| queue.rate) {
-                    Some(rate) => Remark(format!("no effect: it stays throttled to {}", per_second(rate))),
+                    Some(rate) => {
+                        Remark(format!("no effect: it stays throttled to {}", per_second(rate)))
+                    }
                     None if after.queues.is_empty() => no_queue(),
                     None => Remark("no effect: not throttled".into()),
                 }
