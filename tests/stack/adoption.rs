@@ -74,6 +74,8 @@ fn what_spring_and_streams_dead_letter_is_replayed_byte_for_byte_and_keeps_its_c
     weir.reload(&format!(
         "{sources}[dead_letters.policy.default]\nverdict = 'retry'\nretries = 3\nbackoff = '10ms'"
     ));
+    // Weir publishes one `configure` decision for its first config, and one for the reload.
+    setup.tail("decisions").expect_many(2, json!({"command": "configure"}));
     // Partition 0 of this topic orders the inputs for letters. The policy must precede the replays.
     let has_policy = |line: &Line| matches!(line, Line::Record(_, 0, _, _, Some(value)) if value.contains("\"retries\":3"));
     wait_until("the new policy", || {

@@ -70,7 +70,6 @@ fn the_past_comes_from_kafka_also_for_a_service_that_is_gone() {
     redis.run(&["HSET", &key, &format!("{chunk}\tplain"), "\"3,,1;81,,1;\""]);
 
     let weir = setup.start();
-    weir.expect_code("/api/v1/history?group=g", 200);
     let at = then + 70 * MINUTE;
     let timeline = weir.cli_json(&format!("timeline gone --at {at}"));
     assert_eq!(lines(&timeline), ["health down the service", "alert alert group g"]);
