@@ -77,7 +77,10 @@ fn what_spring_and_streams_dead_letter_is_replayed_byte_for_byte_and_keeps_its_c
     // Weir publishes one `configure` decision for its first config, and one for the reload.
     setup.tail("decisions").expect_many(2, json!({"command": "configure"}));
     // Partition 0 of this topic orders the inputs for letters. The policy must precede the replays.
-    let has_policy = |line: &Line| matches!(line, Line::Record(_, 0, _, _, Some(value)) if value.contains("\"retries\":3"));
+    let has_policy = |line: &Line| match line {
+        Line::Record(_, 0, _, _, Some(value)) => value.contains("\"retries\":3"),
+        _ => false,
+    };
     wait_until("the new policy", || {
         snapshot::records(&setup.topic("delivery-journal")).iter().any(has_policy)
     });
