@@ -33,11 +33,11 @@ pub fn serve(job: &str) {
         .set("enable.auto.commit", "false")
         .set("enable.auto.offset.store", "false")
         // The loop fetches as Weir does, so that only the work on each event differs.
-        .set("fetch.queue.backoff.ms", "2")
-        .set("queued.min.messages", "12000")
-        .set("queued.max.messages.kbytes", "3072")
-        .set("max.partition.fetch.bytes", "524288")
-        .set("fetch.max.bytes", "524288")
+        .set("fetch.queue.backoff.ms", "4")
+        .set("queued.min.messages", "3000")
+        .set("queued.max.messages.kbytes", "1024")
+        .set("max.partition.fetch.bytes", "196608")
+        .set("fetch.max.bytes", "196608")
         .set("message.max.bytes", "131072")
         .create()
         .unwrap();

@@ -13,6 +13,7 @@ use super::record::bytes;
 
 /// Returns the JSON behind a zero byte and a 4-byte schema id, as Confluent's serializer for JSON
 /// Schema writes it. Avro has the same five bytes, so all that follows them must be JSON.
+#[inline]
 pub(crate) fn behind_schema_id(value: &[u8]) -> Option<&[u8]> {
     let [0, _, _, _, _, json @ ..] = value else { return None };
     let is_json =

@@ -11,6 +11,7 @@ use super::any_case::{AnyCase, SAME_KEY_HINT, read};
 use super::envelope::{self, Content};
 use super::invalid::Invalid;
 use super::limits::{EVENT_BYTES, EVENTS_PER_RECORD, RECORD_BYTES, at_most};
+use super::text::trim;
 
 /// An event on one of the input topics.
 pub trait Input: DeserializeOwned {
@@ -46,7 +47,8 @@ pub(crate) fn record_text_within(record: &[u8], limit: usize) -> Result<&str, In
     let record = envelope::behind_schema_id(record).unwrap_or(record);
     let text = str::from_utf8(record)
         .map_err(|e| Invalid::new(format!("not UTF-8 text: {e}; {BINARY_HINT}")))?;
-    match text.trim_start_matches('\u{feff}').trim() {
+    let text = if text.starts_with('{') { text } else { text.trim_start_matches('\u{feff}') };
+    match trim(text) {
         "" => Err(Invalid::new("the record is empty")),
         text => Ok(text),
     }

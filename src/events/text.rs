@@ -9,7 +9,7 @@ pub(crate) fn ellipsize(mut text: String, bytes: usize) -> String {
 }
 
 /// Does what [`str::trim`] does, and is quicker for text that has no space around it.
-#[inline]
+#[inline(always)]
 pub(super) fn trim(text: &str) -> &str {
     match text.as_bytes() {
         [b'!'..=b'~', .., b'!'..=b'~'] => text,

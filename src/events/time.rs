@@ -18,6 +18,7 @@ const EPOCH_SECONDS: Range<f64> = 1e8..1e11;
 
 /// Reads a number in an event as epoch milliseconds, or as epoch seconds where only those make
 /// sense. Jackson writes an `Instant` as seconds with a fraction.
+#[inline]
 pub(crate) fn from_epoch(number: f64) -> Millis {
     match EPOCH_SECONDS.contains(&number) {
         // Rounding to microseconds keeps a fraction of .123 from becoming .122.
@@ -89,6 +90,7 @@ pub(crate) fn parse_instant(text: &str) -> Result<Millis, Invalid> {
 }
 
 /// Rejects a timestamp before 1973, which is probably in another unit.
+#[inline]
 pub(crate) fn check_millis(at: Millis) -> Result<Millis, Invalid> {
     let fault = match at as f64 {
         at if at >= EPOCH_SECONDS.end => None,

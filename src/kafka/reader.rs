@@ -56,10 +56,20 @@ impl Reader {
         ("message.max.bytes", "131072"),
     ];
 
-    /// The properties for business metrics, the largest input. librdkafka has one fetch in flight
-    /// for each broker, so a fetch and the prefetched records must each outlast a round trip to a
-    /// distant one.
+    /// The properties for business metrics, the largest input. It prefetches a few milliseconds of
+    /// work, because librdkafka takes about 300 bytes for each record beside its value.
     pub const METRICS: &[(&str, &str)] = &[
+        ("queued.min.messages", "3000"),
+        ("queued.max.messages.kbytes", "1024"),
+        ("fetch.queue.backoff.ms", "4"),
+        ("fetch.max.bytes", "196608"),
+        ("max.partition.fetch.bytes", "196608"),
+        ("message.max.bytes", "131072"),
+    ];
+
+    /// The same for distant brokers. librdkafka has one fetch in flight for each broker, so a fetch
+    /// and the prefetched records must each outlast a round trip.
+    pub const DISTANT_METRICS: &[(&str, &str)] = &[
         ("queued.min.messages", "12000"),
         ("queued.max.messages.kbytes", "3072"),
         ("fetch.queue.backoff.ms", "2"),

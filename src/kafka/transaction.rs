@@ -153,7 +153,8 @@ impl TransactionalProducer {
     fn enqueue(&self, records: &[Record]) -> KafkaResult<()> {
         let all = rounds(records, |record| Placement {
             topic: (record.topic, record.service.as_ref()),
-            partition: record.partition,
+            // Windows have few keys, so all of them may go to one partition.
+            partition: record.partition.or((record.topic == Topic::MetricWindows).then_some(0)),
             bytes: record.key.as_ref().map_or(0, String::len)
                 + record.value.as_ref().map_or(0, Vec::len),
         });

@@ -7,14 +7,14 @@
 
 #![allow(unsafe_code, reason = "these calls take no pointers, and glibc locks its arenas itself")]
 
-/// Makes glibc return blocks of 2 MiB or more to the system when they are freed, keep at most 4 MiB
-/// free at the top of an arena, and use at most 16 arenas. Call it before threads are started.
+/// Makes glibc return blocks of 2 MiB or more to the system when they are freed, keep at most 2 MiB
+/// free at the top of an arena, and use at most 8 arenas. Call it before threads are started.
 pub fn limit_retained_memory() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     for (parameter, value) in [
         (libc::M_MMAP_THRESHOLD, 2 << 20),
-        (libc::M_TRIM_THRESHOLD, 4 << 20),
-        (libc::M_ARENA_MAX, 16),
+        (libc::M_TRIM_THRESHOLD, 2 << 20),
+        (libc::M_ARENA_MAX, 8),
     ] {
         unsafe { libc::mallopt(parameter, value) };
     }

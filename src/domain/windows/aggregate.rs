@@ -106,6 +106,16 @@ impl Aggregate {
         self.summarize(id, part, PackedSketch::to_distribution)
     }
 
+    /// Returns a form that serializes the aggregate and its slowest events as lists of their fields.
+    pub(super) fn as_lists(&self) -> impl Serialize {
+        let Self { count, duration, steps, slowest, objective } = self;
+        let slowest = Vec::from_iter(slowest.iter().map(|event| {
+            let SlowEvent { id, duration, timestamp, owner_id, correlation_id, user_id } = event;
+            (id, duration, timestamp, owner_id, correlation_id, user_id)
+        }));
+        (count, duration, steps, slowest, objective)
+    }
+
     /// Fails if the merged aggregate would have too many distinct steps.
     pub fn check_can_merge(&self, other: &Self) -> Result<(), Invalid> {
         self.check_step_limit(other.steps.iter().map(|(name, _)| name.as_str()))
@@ -152,23 +162,30 @@ impl AggregateBuilder {
         Aggregate { count, duration: duration.map(SketchBuilder::pack), steps, slowest, objective }
     }
 
-    /// Adds an event. On an error the aggregate is unchanged.
-    pub fn add(&mut self, event: &Metric, at: Millis, max_slowest: usize) -> Result<(), Invalid> {
+    /// Adds an event, and returns how many bytes the counts of the sketches have grown. On an error
+    /// the aggregate is unchanged.
+    #[inline]
+    pub fn add(
+        &mut self,
+        event: &Metric,
+        at: Millis,
+        max_slowest: usize,
+    ) -> Result<usize, Invalid> {
         self.check_step_limit(event.steps.iter().map(|(name, _)| name.as_ref()))?;
         self.count += 1;
+        let mut grown = 0;
         for (position, (name, took)) in event.steps.iter().enumerate() {
             // Producers usually list their steps in the same order, which saves the search.
             let is_in_place = self.steps.get(position).is_some_and(|(known, _)| known == name);
             let index = if is_in_place { Some(position) } else { self.step_index(name) };
-            match index {
-                Some(index) => self.steps[index].1.add(*took),
-                None => {
-                    self.steps.push_mut((name.to_string(), SketchBuilder::default())).1.add(*took)
-                }
-            }
+            let (_, sketch) = match index {
+                Some(index) => &mut self.steps[index],
+                None => self.steps.push_mut((name.to_string(), SketchBuilder::default())),
+            };
+            grown += sketch.add(*took);
         }
-        let Some(duration) = event.duration else { return Ok(()) };
-        self.duration.get_or_insert_default().add(duration);
+        let Some(duration) = event.duration else { return Ok(grown) };
+        grown += self.duration.get_or_insert_default().add(duration);
         if let Some(counts) = &mut self.objective {
             counts.total += 1;
             counts.good += u64::from(duration <= counts.threshold_ms);
@@ -184,7 +201,7 @@ impl AggregateBuilder {
                 max_slowest,
             );
         }
-        Ok(())
+        Ok(grown)
     }
 }
 

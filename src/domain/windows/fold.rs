@@ -16,9 +16,10 @@ use crate::domain::settings::Settings;
 use crate::events::{EventType, Invalid, Metric, Millis, OffsetRange, SlowEvent};
 
 // A fold is full at this many percentile sketches (one for each window and each named step of its
-// events), buffered durations, or bytes in its lists of the slowest events. That bounds its memory.
+// events), bytes of counts in them, or bytes in its lists of the slowest events. That bounds its
+// memory.
 const MAX_SKETCHES: usize = 8_192;
-const MAX_VALUES: usize = 1_500_000;
+const MAX_COUNT_BYTES: usize = 2 << 20;
 const MAX_SLOWEST_BYTES: usize = 4 << 20;
 
 /// Accumulates metric events by series and window.
@@ -27,6 +28,7 @@ pub struct Fold {
     types: FxHashMap<EventType, TypeWindows>,
     sketches: usize,
     values: usize,
+    count_bytes: usize,
     slowest_bytes: usize,
 }
 
@@ -47,13 +49,15 @@ struct WindowBuilder {
 
 impl Fold {
     pub fn new(settings: Arc<Settings>) -> Self {
-        Self { settings, types: FxHashMap::default(), sketches: 0, values: 0, slowest_bytes: 0 }
+        let types = FxHashMap::default();
+        Self { settings, types, sketches: 0, values: 0, count_bytes: 0, slowest_bytes: 0 }
     }
 
     /// Returns whether the caller should drain the fold before it adds more events.
+    #[inline]
     pub fn is_full(&self) -> bool {
         self.sketches >= MAX_SKETCHES
-            || self.values >= MAX_VALUES
+            || self.count_bytes >= MAX_COUNT_BYTES
             || self.slowest_bytes >= MAX_SLOWEST_BYTES
     }
 
@@ -123,7 +127,7 @@ impl Fold {
         };
 
         let before = window.aggregate.sketch_count();
-        window.aggregate.add(event, at, settings.slowest)?;
+        self.count_bytes += window.aggregate.add(event, at, settings.slowest)?;
         self.sketches += window.aggregate.sketch_count() - before;
         self.values += 1 + event.steps.len();
         // A window's first events fill its list of the slowest, and later ones only replace them.

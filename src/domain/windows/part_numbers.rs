@@ -4,8 +4,7 @@
 //! Part 0 of a window has the events that arrived in time. Each batch of late events is published
 //! as a further part.
 
-use std::collections::BTreeSet;
-
+use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 use super::series::WindowId;
@@ -33,7 +32,7 @@ pub struct PartNumbers {
     pub evicted: Evicted,
     /// Windows that have just been given the number `evicted.last_part`. Different windows share a
     /// number, or a backfill of old events would use up millions.
-    sharing_last_part: BTreeSet<WindowId>,
+    sharing_last_part: FxHashSet<WindowId>,
 }
 
 impl PartNumbers {

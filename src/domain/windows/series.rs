@@ -18,7 +18,7 @@ pub struct Series {
 }
 
 /// Identifies a window by both bounds, so that windows stay distinct when the window size changes.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct WindowId {
     pub series: Series,
     pub start: Millis,

@@ -156,6 +156,12 @@ mod tests {
     }
 
     #[test]
+    fn counts_of_more_than_two_bytes_are_exact() {
+        let (ours, theirs) = build_both_ways(&[(50.0, 1 << 16), (2.0, 200_000), (900.0, 65_535)]);
+        assert_eq!(*ours.0, theirs.to_java_bytes());
+    }
+
+    #[test]
     fn a_damaged_sketch_or_one_of_another_accuracy_is_refused() {
         let bytes = build_both_ways(&[(1.0, 1), (250.0, 300)]).0.0;
         assert!(Histogram::decode(&bytes).is_some());

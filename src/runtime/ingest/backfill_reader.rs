@@ -35,6 +35,16 @@ const FETCH_WAIT: Duration = Duration::from_millis(5);
 /// When no record has come for this long, the reader checks that the records still exist.
 const CHECK_INTERVAL: Duration = Duration::from_secs(10);
 
+const READER_PROPERTIES: &[(&str, &str)] = &[
+    // A lookup of a shard's offset is repeated while the shard has a transaction open, and the live
+    // pass waits for it. By default the pause between two tries grows to a second.
+    ("retry.backoff.max.ms", "20"),
+    // The reader's queue is full while the shards work, and librdkafka wakes this often to look.
+    ("fetch.queue.backoff.ms", "50"),
+    // Old events may be so small that a larger fetch would hold tens of thousands.
+    ("fetch.max.bytes", "131072"),
+];
+
 pub struct BackfillReader {
     /// It has the group id of the shards, so that it can look up their offsets too.
     reader: Reader,
@@ -58,9 +68,7 @@ impl BackfillReader {
     pub fn open(task: &Task) -> Result<Self> {
         let (context, kafka) = (&task.context, &task.context.kafka);
         let group = Role::Shards.group_id(&kafka.prefix);
-        // A lookup of a shard's offset is repeated while the shard has a transaction open, and the
-        // live pass waits for it. By default the pause between two tries grows to a second.
-        let properties = [Reader::HIGH_THROUGHPUT, &[("retry.backoff.max.ms", "20")]].concat();
+        let properties = [Reader::HIGH_THROUGHPUT, READER_PROPERTIES].concat();
         Ok(Self {
             reader: Reader::new(&kafka.cluster, &group, &properties)?,
             topic: context.topic(Topic::Metrics),

@@ -63,6 +63,11 @@ pub trait Ingest {
     /// reader.
     const POLLS_BATCHES: bool = false;
 
+    /// Returns the properties of its reader, if they depend on what it has found when it started.
+    fn reader_properties(&self) -> &'static [(&'static str, &'static str)] {
+        Self::READER_PROPERTIES
+    }
+
     /// Is called once with the task's reader, before any record is read.
     fn prepare(&mut self, _reader: &Reader) -> Result<()> {
         Ok(())

@@ -5,7 +5,7 @@
 //! This *live pass* skips events with old timestamps. `backfill.rs` reads them later.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
@@ -27,11 +27,17 @@ use crate::runtime::task::Task;
 /// cheaper. They are longer still while there is a backlog, unless that is mostly of old events.
 const BATCH_TIME: Duration = Duration::from_secs(1);
 const BACKLOG_BATCH_TIME: Duration = Duration::from_secs(4);
+/// Brokers are *near* if they answer a request this quickly. A busy machine delays some answers, so
+/// the request is repeated for up to [`PROBE_TIME`].
+const NEAR_ROUND_TRIP: Duration = Duration::from_millis(10);
+const PROBE_TIME: Duration = Duration::from_millis(250);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct MetricsIngest<'a> {
     task: &'a Task,
     /// The count of the journal's partitions, which is also the count of metrics ingest tasks.
     shards: i32,
+    are_brokers_near: bool,
     settings: Arc<Settings>,
     batch: LiveBatch,
     backfill: BackfillPass<'a>,
@@ -45,6 +51,8 @@ impl<'a> MetricsIngest<'a> {
     /// Waits until the config topic has been read, because every node must use the same size of
     /// window.
     pub fn new(task: &'a Task, shards: i32) -> Result<Self> {
+        // The round trip is timed first, since a thread of low priority may wait long for a core.
+        let are_brokers_near = are_brokers_near(task);
         crate::runtime::priority::lower_thread_priority();
         let settings = task.settings()?;
         await_configuration(task)?;
@@ -53,6 +61,7 @@ impl<'a> MetricsIngest<'a> {
         Ok(Self {
             task,
             shards,
+            are_brokers_near,
             settings,
             batch,
             backfill,
@@ -76,11 +85,26 @@ impl<'a> MetricsIngest<'a> {
     }
 }
 
+/// Returns whether a small prefetch outlasts a round trip. It is false if the brokers do not answer.
+fn are_brokers_near(task: &Task) -> bool {
+    let (admin, topic) = (&task.context.kafka.admin, task.context.topic(Topic::Metrics));
+    let deadline = Instant::now() + PROBE_TIME;
+    let round_trip = || {
+        let started = Some(Instant::now()).filter(|now| *now < deadline)?;
+        admin.leaders(&topic, Some(PROBE_TIMEOUT)).ok().map(|_| started.elapsed())
+    };
+    std::iter::from_fn(round_trip).any(|took| took < NEAR_ROUND_TRIP)
+}
+
 impl Ingest for MetricsIngest<'_> {
     const INPUTS: &'static [Topic] = &[Topic::Metrics];
     const READER_PROPERTIES: &'static [(&'static str, &'static str)] = Reader::METRICS;
     const READS_PAST_AVRO: bool = true;
     const POLLS_BATCHES: bool = true;
+
+    fn reader_properties(&self) -> &'static [(&'static str, &'static str)] {
+        if self.are_brokers_near { Self::READER_PROPERTIES } else { Reader::DISTANT_METRICS }
+    }
 
     fn owns_partition(&self, partition: i32) -> bool {
         partition % self.shards == self.task.number

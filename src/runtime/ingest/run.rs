@@ -93,7 +93,7 @@ struct IngestLoop<'a, I> {
 pub fn run<I: Ingest>(task: &Task, mut ingest: I) -> Result<()> {
     let context = &task.context;
     context.raise_at_ticks(&task.signal);
-    let reader = &task.reader(I::READER_PROPERTIES)?.interrupted_by(&task.signal);
+    let reader = &task.reader(ingest.reader_properties())?.interrupted_by(&task.signal);
     ingest.prepare(reader)?;
     let mut state = IngestLoop {
         task,

@@ -188,14 +188,16 @@ fn a_fold_asks_to_be_drained_before_it_grows_large() {
     // A fold is full at 8,192 percentile sketches, and each new type takes one.
     assert_eq!(taken, Some(8_191));
 
-    // It is also full at 1,500,000 durations, and each of these events counts for 50.
-    let (mut fold, mut event) = (Fold::new(Arc::default()), Metric::new("A"));
-    event.steps = (0..49).map(|step| (step.to_string().into(), 1.0)).collect();
-    let taken = (0..100_000).position(|offset| {
+    // It is also full at 2 MiB of counts. Durations from 1 ms to 1e8 ms span just over 1,024 bins,
+    // which take 2 KiB once a type has had 128 events.
+    let mut fold = Fold::new(Arc::default());
+    let taken = (0..200_000).position(|offset| {
+        let mut event = Metric::new((offset / 128).to_string());
+        event.duration = Some(if offset % 2 == 0 { 1.0 } else { 1e8 });
         fold.add(&event, START, 0, offset).unwrap();
         fold.is_full()
     });
-    assert_eq!(taken, Some(29_999));
+    assert!(taken.is_some_and(|events| (1_000..1_024).contains(&(events / 128))), "{taken:?}");
 
     let mut fold = Fold::new(Arc::default());
     let taken = (0..100_000).position(|offset| {
