@@ -257,6 +257,7 @@ impl Reconciler {
             QueueReport {
                 name: queue_config.name.clone(),
                 paused: Some(paused),
+                paused_by_application: None,
                 consumers: Some(consumers),
                 backlog: pool.backlog,
                 processed: Some(pool.processed + members().map(Member::processed).sum::<u64>()),

@@ -134,6 +134,9 @@ pub struct QueueReport {
     /// Whether the queue is paused and none of its handlers is still running.
     #[serde(default, deserialize_with = "lenient::flag", skip_serializing_if = "Option::is_none")]
     pub paused: Option<bool>,
+    /// Whether the application itself has paused the queue or a partition of it, whatever Weir wants.
+    #[serde(default, deserialize_with = "lenient::flag", skip_serializing_if = "Option::is_none")]
+    pub paused_by_application: Option<bool>,
     /// The number of consumers that this instance runs.
     #[serde(default, deserialize_with = "lenient::count", skip_serializing_if = "Option::is_none")]
     pub consumers: Option<u32>,
@@ -181,6 +184,7 @@ impl QueueReport {
         Self {
             name,
             paused: None,
+            paused_by_application: None,
             consumers: None,
             backlog: None,
             processed: None,

@@ -19,7 +19,7 @@ string_enum! {
         Stopped = "stopped",
         /// A commit moved backwards within the last `lag.window`.
         Rewound = "rewound",
-        /// Weir has paused the group's queue, and its consumers have stopped.
+        /// Weir or the application has paused the group's queue, and its consumers have stopped.
         Paused = "paused",
         /// There is too little data to say.
         Unknown = "unknown",

@@ -27,12 +27,13 @@ const SEPARATORS: [char; 3] = ['-', '.', '_'];
 const POLICIES: &str = r#"
 # Alert when records wait for a group whose members do not commit ("stalled"), or that has no
 # members ("stopped"). A group that is first seen with day-old records and no members counts as
-# abandoned, and starts no alert.
+# abandoned, and starts no alert. The minute of "for" sits out a long batch or a restart.
 [[rule]]
 name = "stalled"
 group = "*"
 when = '''lagStatus == "stalled" ||
   (lagStatus == "stopped" && (firing || (age > duration("5m") && age < duration("24h"))))'''
+for = "1m"
 action = "alert"
 # To get the alert in chat, uncomment the next five lines.
 # notify = ["chat"]

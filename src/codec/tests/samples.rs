@@ -86,6 +86,7 @@ pub fn heartbeat() -> Heartbeat {
         queues: vec![QueueReport {
             name: text("new"),
             paused: Some(true),
+            paused_by_application: Some(true),
             consumers: Some(2),
             backlog: Some(5_000_000_000),
             processed: Some(9),

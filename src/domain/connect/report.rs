@@ -78,10 +78,13 @@ pub fn heartbeat(
     let gauges = [("tasksRunning", running), ("tasksPaused", paused), ("tasksFailed", failed)];
     let gauges = gauges.into_iter().filter_map(|(name, it)| Some((name.parse().ok()?, it.into())));
     let (paused, consumers) = (Some(sink.is_at_rest()), Some(consumers));
+    let paused_by_application = halt.is_some().then_some(true);
+    let report =
+        QueueReport { paused, paused_by_application, consumers, ..QueueReport::new(queue()) };
     Heartbeat {
         status,
         ready: Some(!has_failure && halt.is_none()),
-        queues: vec![QueueReport { paused, consumers, ..QueueReport::new(queue()) }],
+        queues: vec![report],
         gauges: gauges.collect(),
         problem: (!problem.is_empty()).then_some(problem),
         ..Heartbeat::new(service.clone(), instance())

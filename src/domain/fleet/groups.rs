@@ -9,15 +9,17 @@ use super::service::Service;
 use super::services::{Row, Services};
 use super::state_key::StateKey;
 use crate::domain::lag::{
-    GroupOwner, Lag, LagChanges, LagSample, LagSettings, LagTargets, StoredStatus,
+    GroupOwner, Lag, LagChanges, LagSample, LagSettings, LagTargets, Registrant, StoredStatus,
 };
-use crate::events::{GroupName, Millis, QueueName, ServiceName};
+use crate::events::{GroupName, InstanceId, Millis, QueueName, ServiceName};
 
 #[derive(Default)]
 pub struct Groups {
     lag: Lag,
     /// The queues that consume as each group, as of the last `refresh_targets`.
     queues: BTreeMap<GroupName, Vec<(ServiceName, QueueName)>>,
+    /// The instances that have each group as their own, as of the last `refresh_targets`.
+    instances: BTreeMap<GroupName, Vec<(ServiceName, InstanceId)>>,
     /// The queues that were paused or scaled to 0 at the last `update_stopped_queues`.
     stopped: Vec<(ServiceName, QueueName)>,
     /// The groups for which a status or an alert was stored before this node took over.
@@ -51,9 +53,14 @@ impl Groups {
         effects: &mut Vec<Effect>,
     ) -> LagTargets {
         self.queues.clear();
+        self.instances.clear();
         let (mut watched, mut stopped) = (Vec::new(), Vec::new());
         let mut owners = BTreeMap::<GroupName, GroupOwner>::new();
         for row @ Row { service, .. } in services.rows() {
+            for (group, id) in service.instance_groups() {
+                let instances = self.instances.entry(group.clone()).or_default();
+                instances.push((service.name().clone(), id.clone()));
+            }
             let names = service.metadata().queues().keys();
             let subscriptions = names
                 .flat_map(|name| service.subscriptions(name).into_iter().map(move |it| (name, it)));
@@ -95,14 +102,29 @@ impl Groups {
         }
     }
 
+    /// Applies a sample. Returns the groups that are no longer watched because each was the own
+    /// group of an instance that is gone.
     pub fn record_sample(
         &mut self,
-        sample: LagSample,
+        mut sample: LagSample,
         services: &mut Services,
         settings: &LagSettings,
         now: Millis,
         effects: &mut Vec<Effect>,
-    ) {
+    ) -> Vec<GroupName> {
+        let registrant = |group: &GroupName| {
+            let is_shared = self.queues.get(group).into_iter().flatten().any(|(service, queue)| {
+                services.get(service).is_some_and(|it| !it.metadata().is_per_instance(queue))
+            });
+            (self.instances.get(group).into_iter().flatten())
+                .filter_map(|(service, id)| Some(services.get(service)?.registrant(id, group)))
+                .chain(is_shared.then_some(Registrant::SharedQueue))
+                .max()
+                .unwrap_or_default()
+        };
+        let changes = self.lag.set_aside_left_overs(&mut sample, &registrant);
+        let left_over = changes.gone.clone();
+        self.publish(changes, services, settings, now, effects);
         // This says whether Weir wants the topic's queue stopped, and whether the instances confirm
         // that. Where queues share a topic, `max` picks the request that is least confirmed.
         let pause_request = |group: &GroupName, topic: &str| {
@@ -113,8 +135,16 @@ impl Groups {
             let readers = readers(self.queues.get(group), services, group, topic);
             readers.filter_map(|(service, name)| service.desired().rate(name)).reduce(f64::min)
         };
-        let changes = self.lag.apply(settings, sample, &pause_request, &rate, now);
+        let excuse = |group: &GroupName, topic: &str| {
+            let readers = readers(self.queues.get(group), services, group, topic);
+            readers
+                .map(|(service, name)| service.excuse(name, group, now))
+                .max()
+                .unwrap_or_default()
+        };
+        let changes = self.lag.apply(settings, sample, &pause_request, &rate, &excuse, now);
         self.publish(changes, services, settings, now, effects);
+        left_over
     }
 
     /// Notes the groups whose commits a skip or a seek is changing.

@@ -429,13 +429,14 @@ impl Machine for Fleet {
                 }
                 self.group_rules.mark_gone(&sample.gone);
                 self.observations.groups.excuse_commits(self.moves.altered_groups());
-                self.observations.groups.record_sample(
+                let left_over = self.observations.groups.record_sample(
                     sample,
                     &mut self.services,
                     &self.settings.lag,
                     now,
                     effects,
                 );
+                self.group_rules.mark_gone(&left_over);
             }
             // A reading is a summary that a shard of metrics, letters or alarms sends of its state.
             Input::MetricReading(reading) => {

@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 
 use super::arrivals::Arrivals;
+use super::instances::Excuse;
 use super::partition::{PartitionHistory, TopicContext};
 use super::pause::{Evidence, PauseRequest, PauseTracker};
 use super::rhythm::{Beat, Rhythm};
@@ -16,6 +17,19 @@ use super::verdict::Consumers;
 use crate::events::{GroupType, Millis, PartitionLag};
 
 const NOT_MEASURED: &str = "not measured: it is a share group, or a Streams group with no commit";
+
+/// Instances are asked for an excuse only once records have waited this long, or half a window.
+const EXCUSE_AFTER: Millis = 2_000;
+
+/// What is known of the queues that read each of a group's topics.
+#[derive(Clone, Copy)]
+pub struct Queues<'a> {
+    /// Whether Weir wants the topic paused, and whether the instances confirm that.
+    pub request: &'a dyn Fn(&str) -> PauseRequest,
+    /// The most records a second of the topic's queue, if it is throttled.
+    pub rate: &'a dyn Fn(&str) -> Option<f64>,
+    pub excuse: &'a dyn Fn(&str) -> Excuse,
+}
 
 /// A value for each partition of a topic. The values are dropped when the topic is recreated.
 #[derive(Debug, Default)]
@@ -125,19 +139,17 @@ impl GroupHistory {
                 (name.clone(), StoredTopicStatus { id, pause, stops, problems, paused_stalls })
             })
         });
-        StoredStatus { at, topics: topics.collect(), long_wait_at: self.rhythm.stored() }
+        let long_wait_at = self.rhythm.stored();
+        StoredStatus { at, topics: topics.collect(), long_wait_at, instance: None }
     }
 
     /// Applies a sample, and returns the group's summary and the measurements of its partitions.
-    /// `request` tells whether Weir wants a topic paused, and whether the instances confirm that.
-    /// `rate` gives the most records a second of a topic's queue, if it is throttled.
     pub fn observe(
         &mut self,
         settings: &LagSettings,
         at: Millis,
         sample: &GroupSample,
-        request: &dyn Fn(&str) -> PauseRequest,
-        rate: &dyn Fn(&str) -> Option<f64>,
+        Queues { request, rate, excuse }: Queues,
         arrivals: &mut ArrivalsByTopic,
     ) -> (GroupSummary, Vec<PartitionLag>) {
         if sample.group_type == Some(GroupType::ShareOrStreams) {
@@ -169,6 +181,9 @@ impl GroupHistory {
         };
         let members_returned = self.was_empty && !empty;
         self.was_empty = empty;
+        let patience = EXCUSE_AFTER.min(settings.window_ms() / 2);
+        let waiting = sample.topics.iter().filter(|it| self.has_waited(&it.topic, patience, at));
+        let excuses = BTreeMap::from_iter(waiting.map(|it| (&it.topic, excuse(&it.topic))));
         let is_restrained = |topic: &TopicSample| {
             request(&topic.topic) != PauseRequest::None || rate(&topic.topic).is_some()
         };
@@ -180,7 +195,8 @@ impl GroupHistory {
             fresh: settings.fresh_ms(),
             members: sample.members,
             rebalancing: sample.rebalancing,
-            is_restrained: sample.topics.iter().any(is_restrained),
+            is_restrained: sample.topics.iter().any(is_restrained)
+                || excuses.values().any(|excuse| *excuse != Excuse::None),
             is_partial: sample.topics.iter().any(is_partial),
             commit_after: (self.histories(sample))
                 .filter(|(partition, history)| history.has_advanced(partition))
@@ -229,6 +245,8 @@ impl GroupHistory {
                 at,
                 topic,
                 paused,
+                paused_by_application: excuses.get(&topic.topic)
+                    == Some(&Excuse::PausedByApplication),
                 consumers,
                 members_returned,
                 throttle_delay,
@@ -251,6 +269,12 @@ impl GroupHistory {
         self.topics.retain(|_, histories| histories.seen_at == at);
         self.stops.retain(|name, stops| !stops.is_empty() && self.topics.contains_key(name));
         (summary, partitions)
+    }
+
+    /// Returns whether, by the earlier samples, records of the topic have waited at least `ms`.
+    fn has_waited(&self, topic: &str, ms: Millis, at: Millis) -> bool {
+        let mut all = self.topics.get(topic).into_iter().flat_map(|it| it.partitions.values());
+        all.any(|history| history.commits.waited(at) >= Some(ms))
     }
 
     fn has_new_commit(&self, sample: &GroupSample) -> bool {

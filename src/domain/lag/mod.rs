@@ -10,6 +10,7 @@
 mod arrivals;
 mod commits;
 mod group;
+mod instances;
 mod owners;
 mod partition;
 mod pause;
@@ -24,6 +25,7 @@ mod tests;
 mod tracker;
 mod verdict;
 
+pub use instances::{Excuse, Registrant};
 pub use owners::{GroupOwner, GroupTenant};
 pub use pause::PauseRequest;
 pub use sample::{GroupSample, LagSample, PartitionSample, TopicSample};

@@ -38,6 +38,8 @@ pub struct PartitionHistory {
     seen_at: Option<Millis>,
     /// The time of the last sample in which a throttle could explain why records wait.
     throttled_at: Option<Millis>,
+    /// The time of the last sample in which the application had paused the topic's queue.
+    application_paused_at: Option<Millis>,
 }
 
 /// The facts that all partitions of a topic share in one sample.
@@ -47,6 +49,8 @@ pub struct TopicContext<'a> {
     pub topic: &'a TopicSample,
     /// Whether a pause is in effect. A request for one is not enough.
     pub paused: bool,
+    /// Whether an instance says that its application has paused the queue, wholly or in part.
+    pub paused_by_application: bool,
     /// Who is there to consume. `Hidden` means that Weir cannot see the group's members, and
     /// `Elsewhere` that none of them is assigned the partition.
     pub consumers: Consumers,
@@ -166,7 +170,11 @@ impl TopicContext<'_> {
             }
             None => history.throttled_at.is_some_and(|then| at - then < window),
         };
-        if let (true, Some(Problem::Stalled(wait))) = (self.paused, history.problem) {
+        if self.paused_by_application {
+            history.application_paused_at = Some(at);
+        }
+        let is_paused = self.paused || self.paused_by_application;
+        if let (true, Some(Problem::Stalled(wait))) = (is_paused, history.problem) {
             history.paused_stall = Some(wait);
         }
         history.paused_stall.take_if(|it| it.committed != sample.committed || backlog.lag() == 0);
@@ -175,6 +183,7 @@ impl TopicContext<'_> {
             window,
             stall_after: self.stall_after(sample, history),
             paused: self.paused,
+            since_application_pause: history.application_paused_at.map(|then| at - then),
             at_risk: backlog.lost > 0
                 || before_gap == Some(Finding::PauseAtRisk)
                 || retention.is_some_and(|(left, period)| left <= margin.min(period / 2)),

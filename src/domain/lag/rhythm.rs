@@ -12,8 +12,9 @@ use crate::events::Millis;
 const BRISK_GAP: Millis = 2_500;
 /// How long a group has to commit at that pace to count as brisk.
 const BRISK_AFTER: Millis = 10_000;
-/// How long the records of a brisk group may wait.
-const BRISK_LIMIT: Millis = 6_500;
+/// How long the records of a brisk group may wait. With a sample each second, a stall shows after 8
+/// to 9 s. One sample more could be later than Burrow, which takes 9 to 10 s.
+const BRISK_LIMIT: Millis = 7_500;
 /// A group that commits after records have waited this long may work in batches.
 const LONG_WAIT: Millis = 3_500;
 /// How long such a wait keeps the group from counting as brisk. It covers a daily batch.
@@ -46,7 +47,7 @@ pub struct Beat {
     pub fresh: Millis,
     pub members: Option<u32>,
     pub rebalancing: bool,
-    /// Whether Weir wants one of the group's topics paused or throttled.
+    /// Whether one of the group's topics is paused or throttled, or an instance may be restarting.
     pub is_restrained: bool,
     /// Whether a topic or a partition could not be read. The consumers may not reach it either.
     pub is_partial: bool,

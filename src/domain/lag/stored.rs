@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::instances::InstanceMark;
 use super::pause::PauseState;
 use super::stops::Stops;
 use super::verdict::Finding;
@@ -25,6 +26,9 @@ pub struct StoredStatus {
     /// The hour in which a group that otherwise commits each second last took long over a batch.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) long_wait_at: Option<Millis>,
+    /// Whether the group is or was that of a single instance, as for cache invalidation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) instance: Option<InstanceMark>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -96,12 +100,14 @@ impl Problem {
 
 impl StoredStatus {
     pub(super) fn is_empty(&self) -> bool {
-        self.topics.is_empty() && self.long_wait_at.is_none()
+        self.topics.is_empty() && self.long_wait_at.is_none() && self.instance.is_none()
     }
 
     /// Returns whether the two differ in more than their time.
     pub(super) fn differs_from(&self, other: &Self) -> bool {
-        self.topics != other.topics || self.long_wait_at != other.long_wait_at
+        self.topics != other.topics
+            || self.long_wait_at != other.long_wait_at
+            || self.instance != other.instance
     }
 
     /// Returns the entries for `topics`, or all entries if `topics` is empty.

@@ -42,6 +42,8 @@ pub struct QueueLag {
     pub max_partition_rate: Option<f64>,
     /// Whether a pause is in effect on a topic, and no other topic still waits for one.
     pub is_paused: bool,
+    /// Whether records wait because the application itself has paused its consumer.
+    pub is_paused_by_application: bool,
     /// Whether commits continue although the instances report that they have stopped.
     pub ignores_pause: bool,
     /// Why the offsets of a queue that is paused or scaled to 0 could not be kept from expiring.
@@ -250,6 +252,8 @@ impl GroupSummary {
             max_partition_lag,
             max_partition_rate: read().filter_map(|part| part.produce_rate).reduce(f64::max),
             is_paused: pauses().next().is_some() && pauses().all(|it| it == PauseState::InEffect),
+            is_paused_by_application: (chosen.iter())
+                .any(|(finding, _)| *finding == Finding::PausedByApplication),
             ignores_pause: pauses().any(|pause| matches!(pause, PauseState::Ignored { .. })),
             offsets_at_risk: self.offsets_at_risk.clone(),
         };

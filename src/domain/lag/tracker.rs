@@ -6,7 +6,8 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::group::{ArrivalsByTopic, GroupHistory};
+use super::group::{ArrivalsByTopic, GroupHistory, Queues};
+use super::instances::{Excuse, InstanceMark, Registrant};
 use super::partition::unmeasured;
 use super::pause::PauseRequest;
 use super::sample::LagSample;
@@ -26,7 +27,7 @@ pub struct Lag {
     groups: BTreeMap<GroupName, WatchedGroup>,
     /// When records arrived in each partition, from which the age of a waiting record is estimated.
     arrivals: ArrivalsByTopic,
-    /// The stored status of the groups that are not in `groups` yet.
+    /// The stored status of the groups that are not in `groups` yet, or have been set aside.
     restored: BTreeMap<GroupName, StoredStatus>,
     /// The groups of the Kafka Connect connectors that Weir knows, whatever their names.
     pub connector_groups: BTreeSet<GroupName>,
@@ -151,14 +152,46 @@ impl Lag {
         }
     }
 
+    /// Marks each group that is a single instance's own, and takes those whose instance is gone out
+    /// of the sample. They count as no longer watched, and only their mark is kept.
+    pub fn set_aside_left_overs(
+        &mut self,
+        sample: &mut LagSample,
+        registrant: &dyn Fn(&GroupName) -> Registrant,
+    ) -> LagChanges {
+        let (at, mut changes) = (sample.at, LagChanges::default());
+        sample.groups.retain(|group| {
+            let name = &group.group;
+            let before = self.stored_status(name).and_then(|stored| stored.instance);
+            let instance = InstanceMark::next(before, registrant(name), group.members, at);
+            let is_left_over = matches!(instance, Some(InstanceMark::LeftOver { .. }));
+            if instance != before {
+                if is_left_over {
+                    self.groups.remove(name);
+                    self.restored.remove(name);
+                    changes.gone.push(name.clone());
+                }
+                match self.groups.get_mut(name) {
+                    Some(watched) => watched.summary.stored.instance = instance,
+                    None => self.restored.entry(name.clone()).or_default().instance = instance,
+                }
+                changes.stored.push(name.clone());
+            }
+            !is_left_over
+        });
+        changes
+    }
+
     /// Applies a sample. `request(group, topic)` says whether Weir wants that queue stopped.
-    /// `rate(group, topic)` gives its most records a second, if it is throttled.
+    /// `rate(group, topic)` gives its most records a second, if it is throttled. `excuse(group, topic)`
+    /// gives what its instances tell of a wait.
     pub fn apply(
         &mut self,
         settings: &LagSettings,
         sample: LagSample,
         request: &dyn Fn(&GroupName, &str) -> PauseRequest,
         rate: &dyn Fn(&GroupName, &str) -> Option<f64>,
+        excuse: &dyn Fn(&GroupName, &str) -> Excuse,
         now: Millis,
     ) -> LagChanges {
         let LagSample { at, groups, gone } = sample;
@@ -183,11 +216,14 @@ impl Lag {
             };
             let request = |topic: &str| request(name, topic);
             let rate = |topic: &str| rate(name, topic);
+            let excuse = |topic: &str| excuse(name, topic);
+            let queues = Queues { request: &request, rate: &rate, excuse: &excuse };
             let is_connector = name.starts_with("connect-") || self.connector_groups.contains(name);
             let settings = if is_connector { &for_connectors } else { settings };
             let (mut summary, partitions) =
-                history.observe(settings, at, &sample, &request, &rate, &mut self.arrivals);
+                history.observe(settings, at, &sample, queues, &mut self.arrivals);
             (summary.stored, summary.group_type) = (history.stored_status(at), sample.group_type);
+            summary.stored.instance = previous.instance;
             if summary.stored.differs_from(&previous) {
                 changes.stored.push(name.clone());
             }

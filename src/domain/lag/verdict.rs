@@ -29,6 +29,8 @@ pub struct Facts {
     /// How long the records of a group with members may wait before they are stalled.
     pub stall_after: Millis,
     pub paused: bool,
+    /// The time since the application itself had the queue paused, which is 0 while it has.
+    pub since_application_pause: Option<Millis>,
     /// Records were deleted unread, or soon will be.
     pub at_risk: bool,
     /// The committed offset moved backwards within the window.
@@ -54,6 +56,7 @@ pub struct Facts {
 pub enum Finding {
     Fine,
     Paused,
+    PausedByApplication,
     StartUnknown,
     AwaitingCommit,
     Undecided,
@@ -89,7 +92,12 @@ pub fn judge(facts: &Facts) -> Finding {
         Consumers::Members | Consumers::Hidden
             if waited >= facts.stall_after && !facts.is_throttled =>
         {
-            Finding::Stalled { waited }
+            match facts.since_application_pause {
+                Some(0) if facts.at_risk => Finding::PauseAtRisk,
+                Some(0) => Finding::PausedByApplication,
+                Some(since) if since < facts.window => Finding::AwaitingCommit,
+                _ => Finding::Stalled { waited },
+            }
         }
         _ if facts.growing => Finding::Growing,
         _ if !facts.has_kept_up && !facts.is_start_unknown => Finding::AwaitingCommit,
@@ -101,7 +109,7 @@ impl Finding {
     pub fn status(self) -> GroupStatus {
         match self {
             Self::Fine => GroupStatus::Ok,
-            Self::Paused => GroupStatus::Paused,
+            Self::Paused | Self::PausedByApplication => GroupStatus::Paused,
             Self::StartUnknown | Self::AwaitingCommit | Self::Undecided | Self::Unread => {
                 GroupStatus::Unknown
             }
@@ -117,6 +125,9 @@ impl Finding {
         match self {
             Self::Fine => "records wait, with no sign of trouble".to_owned(),
             Self::Paused => format!("Weir has paused {place}"),
+            Self::PausedByApplication => {
+                format!("records wait on {place}, and the application has paused its consumer")
+            }
             Self::StartUnknown => format!("the consumer of {place} may have started at the end"),
             Self::AwaitingCommit => format!("records wait on {place}, and no commit was seen yet"),
             Self::Undecided => "the group has no members, and no commit was seen yet".to_owned(),
@@ -129,7 +140,9 @@ impl Finding {
                 format!("records on {place} have waited {} with no commit", roughly(waited))
             }
             Self::PauseAtRisk => {
-                format!("Weir has paused {place}, and retention threatens its unread records")
+                format!(
+                    "the consumer of {place} is paused, and retention threatens its unread records"
+                )
             }
         }
     }

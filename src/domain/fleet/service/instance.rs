@@ -130,6 +130,11 @@ impl InstanceState {
         matches!(self.status, Some(InstanceStatus::Starting | InstanceStatus::Up))
     }
 
+    /// Returns whether the instance has left or stopped beating.
+    pub fn is_gone(self) -> bool {
+        self.timed_out || self.status == Some(InstanceStatus::Stopping)
+    }
+
     /// Returns whether the instance is live and has a client that can follow control records.
     pub fn is_controllable(self) -> bool {
         self.is_live() && self.has_client
@@ -383,9 +388,7 @@ impl Instance {
 
     /// Returns whether the instance may be removed to make room for another.
     pub fn is_evictable(&self) -> bool {
-        let state = self.record.state;
-        let is_dead = state.timed_out || state.status == Some(InstanceStatus::Stopping);
-        !self.record.listed && (is_dead || self.is_silent_newcomer())
+        !self.record.listed && (self.record.state.is_gone() || self.is_silent_newcomer())
     }
 
     /// Returns how many heartbeats the silence has cost since the last call. A heartbeat is missed

@@ -7,7 +7,8 @@ use std::collections::BTreeSet;
 
 use super::coordinator::Service;
 use super::instance::Instance;
-use crate::events::{GroupName, QueueName, QueueSpec, Registration};
+use crate::domain::lag::Registrant;
+use crate::events::{GroupName, InstanceId, QueueName, QueueSpec, Registration};
 
 impl Service {
     /// Returns each group in which the queue is read, with its topics. No topics stand for all.
@@ -18,6 +19,25 @@ impl Service {
             all.extend(self.live_groups(name).into_iter().map(|(_, it)| (it, &queue.topics)));
         }
         all
+    }
+
+    /// Returns the instances' own groups for the per-instance queues, also of those that are gone.
+    pub fn instance_groups(&self) -> impl Iterator<Item = (&GroupName, &InstanceId)> {
+        let queues = self.metadata.queues().iter().filter(|(_, queue)| queue.per_instance);
+        queues.flat_map(move |(name, _)| {
+            let all = self.membership.instances().iter();
+            all.filter_map(move |(id, it)| Some((it.record.details.group_of(name)?, id)))
+        })
+    }
+
+    /// Returns what an instance from `instance_groups` is to its group by now.
+    pub fn registrant(&self, id: &InstanceId, group: &GroupName) -> Registrant {
+        let record = self.membership.instances().get(id).map(|instance| &instance.record);
+        match record.filter(|it| it.details.groups.iter().any(|(_, own)| own == group)) {
+            None => Registrant::Nobody,
+            Some(record) if record.state.is_gone() => Registrant::FormerInstance,
+            Some(_) => Registrant::LiveInstance,
+        }
     }
 
     /// Decides anew which of a registration's queues are per-instance, before the metadata takes

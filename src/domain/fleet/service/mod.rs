@@ -26,6 +26,7 @@ mod deploys;
 mod desired;
 mod direct_resume;
 mod evidence;
+mod excuses;
 mod guard_mark;
 mod health_history;
 mod instance;

@@ -1,7 +1,7 @@
 //! The status of each queue of a service. It is the status of the queue's lag, or `paused` once the
 //! instances confirm a pause or a scale to 0.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::desired::DesiredState;
 use super::instance::Instance;
@@ -17,6 +17,8 @@ pub struct QueueStatuses {
     current: BTreeMap<QueueName, GroupStatus>,
     /// The statuses that were last published, by this node or before a takeover. They are stored.
     published: BTreeMap<QueueName, GroupStatus>,
+    /// The queues that their application has paused, which no resume by Weir ends.
+    paused_by_application: BTreeSet<QueueName>,
     restored_at: Option<Millis>,
 }
 
@@ -26,7 +28,7 @@ impl QueueStatuses {
     pub fn restore(published: BTreeMap<QueueName, GroupStatus>, now: Millis) -> Self {
         let mut current = published.clone();
         current.retain(|_, status| *status == GroupStatus::Paused);
-        Self { current, published, restored_at: Some(now) }
+        Self { current, published, restored_at: Some(now), ..Self::default() }
     }
 
     pub fn published(&self) -> &BTreeMap<QueueName, GroupStatus> {
@@ -40,6 +42,7 @@ impl QueueStatuses {
     pub fn remove(&mut self, queue: &QueueName) {
         self.current.remove(queue);
         self.published.remove(queue);
+        self.paused_by_application.remove(queue);
     }
 
     /// Updates a queue's status. Returns the health event to publish, if the status has changed.
@@ -55,12 +58,15 @@ impl QueueStatuses {
         // `ignores_pause` means that the group still commits although its instances say that they
         // have stopped.
         let ignores_pause = lag.as_ref().is_some_and(|lag| lag.ignores_pause);
+        let is_by_application = lag.as_ref().is_some_and(|lag| lag.is_paused_by_application);
+        self.paused_by_application.remove(queue);
+        self.paused_by_application.extend(is_by_application.then(|| queue.clone()));
         let unmeasured = || (GroupStatus::Unknown, "its lag is not measured".into());
         let measured = lag.map_or_else(unmeasured, |lag| (lag.status, lag.reason));
         let was_paused = self.get(queue) == GroupStatus::Paused;
         let (status, reason) = match (pause, measured.0) {
             // The lag's status stays `paused` after a resume, until the lag is read again.
-            (PauseRequest::None, GroupStatus::Paused) => return None,
+            (PauseRequest::None, GroupStatus::Paused) if !is_by_application => return None,
             _ if ignores_pause => measured,
             (PauseRequest::Confirmed, status) if status != GroupStatus::Stalled => {
                 (GroupStatus::Paused, "its instances have stopped it".into())
@@ -79,7 +85,7 @@ impl QueueStatuses {
 
     /// Ends the `paused` status of a queue that may run again. Returns the event to publish.
     pub fn resume(&mut self, queue: &QueueName, now: Millis) -> Option<Health> {
-        if self.get(queue) != GroupStatus::Paused {
+        if self.get(queue) != GroupStatus::Paused || self.paused_by_application.contains(queue) {
             return None;
         }
         self.set(queue, GroupStatus::Unknown, "told to run, and not measured since".into(), now)

@@ -7,6 +7,7 @@ mod connectors;
 mod crash_loops;
 mod deploys;
 mod evidence;
+mod false_stalls;
 mod group_rules;
 mod guard;
 mod harness;

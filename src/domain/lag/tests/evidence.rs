@@ -126,6 +126,7 @@ fn a_stall_is_stored_once_and_deleted_with_its_topic_or_its_group() {
         gone,
         &|_, _| PauseRequest::None,
         &|_, _| None,
+        &|_, _| Default::default(),
         fixture.now,
     );
     assert_eq!(

@@ -82,7 +82,14 @@ impl Fixture {
         let request = |_: &GroupName, topic: &str| {
             if self.paused.contains(&topic) { self.request } else { PauseRequest::None }
         };
-        let changes = self.lag.apply(&self.settings, sample, &request, &|_, _| self.rate, self.now);
+        let changes = self.lag.apply(
+            &self.settings,
+            sample,
+            &request,
+            &|_, _| self.rate,
+            &|_, _| Default::default(),
+            self.now,
+        );
         for name in &changes.stored {
             let json =
                 self.lag.stored_status(name).map(|status| serde_json::to_string(status).unwrap());
@@ -353,6 +360,7 @@ fn a_sample_from_long_ago_gives_no_figures() {
         sample,
         &|_, _| PauseRequest::None,
         &|_, _| None,
+        &|_, _| Default::default(),
         EPOCH + HOUR,
     );
     assert!(fixture.lag.group("g").is_none());

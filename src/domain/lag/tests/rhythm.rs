@@ -40,14 +40,22 @@ fn with_busy_b(fixture: &mut Fixture, seconds: u32, output: i64) -> Option<u32> 
 }
 
 #[test]
-fn a_group_that_commits_each_second_is_stalled_after_eight_and_until_it_commits() {
+fn a_group_that_commits_each_second_is_stalled_once_records_have_waited_eight_and_until_it_commits()
+{
     let mut fixture = brisk(15);
-    assert_eq!(stalls_in(&mut fixture, 60, 10, 0), Some(8));
+    assert_eq!(stalls_in(&mut fixture, 60, 10, 0), Some(9));
     fixture.group.rebalancing = true;
     assert_eq!(fixture.run(1, 10, 0).status, Stalled);
     fixture.restart();
     assert!((0..60).all(|_| fixture.run(1, 10, 0).status == Stalled));
     assert_eq!(fixture.run(1, 0, 10_000).status, Ok);
+}
+
+#[test]
+fn a_first_batch_of_eight_seconds_is_no_stall() {
+    let mut fixture = brisk(15);
+    assert_eq!(stalls_in(&mut fixture, 8, 10, 0), None);
+    assert_eq!(stalls_in(&mut fixture, 5, 10, 10_000), None);
 }
 
 #[test]
@@ -69,13 +77,13 @@ fn several_members_are_stalled_early_only_if_one_crash_cannot_explain_their_sile
 
     let mut fixture = Fixture::new();
     fixture.group.members = Some(2);
-    let statuses = (1..=28).map(|second: i64| {
+    let statuses = (1..=29).map(|second: i64| {
         let (end, committed) = (Some(second), Some(second.min(20)));
         let first = PartitionSample { end, committed, next: committed, ..*fixture.a() };
         fixture.group.topics[0].partitions = vec![first, PartitionSample { partition: 1, ..first }];
         fixture.run(1, 0, 0).status
     });
-    assert_eq!(Vec::from_iter(statuses)[26..], [Ok, Stalled]);
+    assert_eq!(Vec::from_iter(statuses)[27..], [Ok, Stalled]);
 }
 
 #[test]
@@ -120,7 +128,7 @@ fn a_short_outage_of_a_broker_is_no_stall_and_hides_no_later_one() {
         outage(&mut fixture);
         assert_eq!(stalls_in(&mut fixture, 20, 10, 0), None, "{index}");
         assert_eq!(stalls_in(&mut fixture, 20, 10, 10_000), None, "{index}");
-        assert_eq!(stalls_in(&mut fixture, 60, 10, 0), Some(8), "{index}");
+        assert_eq!(stalls_in(&mut fixture, 60, 10, 0), Some(9), "{index}");
     }
 }
 
@@ -178,7 +186,7 @@ proptest! {
         fixture.a().due = None;
         prop_assert_eq!(stalls_in(&mut fixture, 20, 10, 10_000), None);
         // A node that has just taken over cannot tell a long wait from a batch.
-        let expected = if excuse == 6 && silence >= 4 { 46 } else { 8 };
+        let expected = if excuse == 6 && silence >= 4 { 46 } else { 9 };
         prop_assert_eq!(stalls_in(&mut fixture, 60, 10, 0), Some(expected));
     }
 

@@ -70,6 +70,7 @@ impl RunningPoller {
             stored,
             &|_, _| request,
             &|_, _| None,
+            &|_, _| Default::default(),
             sample.at,
         );
         sample

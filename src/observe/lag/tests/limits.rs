@@ -60,7 +60,14 @@ fn the_largest_group_stays_under_3_mb() {
     for (step, at) in [(0, 1_800_000_000_000), (1, 1_800_000_010_000)] {
         let sample = LagSample { at, groups: vec![largest("a", step)], gone: Vec::new() };
         // The closure says that no topic of the group is paused.
-        lag.apply(&LagSettings::default(), sample, &|_, _| Default::default(), &|_, _| None, at);
+        lag.apply(
+            &LagSettings::default(),
+            sample,
+            &|_, _| Default::default(),
+            &|_, _| None,
+            &|_, _| Default::default(),
+            at,
+        );
     }
     let measured = lag.group("a").unwrap();
     assert!(measured.partitions[0].consume_rate.is_some() && measured.partitions[0].lost.is_some());

@@ -21,8 +21,7 @@ impl Membership {
         let known = self.instances.get(id);
         let state = known.map(|instance| instance.record.state).unwrap_or_default();
         let is_newest = known.is_none_or(|instance| at > instance.last_activity());
-        let is_joining =
-            !state.has_client || state.timed_out || state.status == Some(InstanceStatus::Stopping);
+        let is_joining = !state.has_client || state.is_gone();
         if is_newest && is_joining {
             let status = Some(InstanceStatus::Starting);
             let starting = InstanceState { status, has_client: true, ..InstanceState::default() };

@@ -117,11 +117,13 @@ class ObeyingTest {
     testApp.applyControl(true, "");
     testApp.applyControl(false, "");
     assertThat(testApp.container("work").isPauseRequested()).isTrue();
+    testApp.heartbeat(beat -> queue(beat, "work").has("pausedByApplication"));
 
     testApp.applyControl(true, "");
     testApp.feed("work", 10);
     testApp.container("work").resume();
     testApp.awaitHeartbeats(5);
+    testApp.heartbeat(beat -> !queue(beat, "work").has("pausedByApplication"));
     assertThat(app.taken).isEmpty();
 
     // A circuit breaker opens during Weir's pause, and looks at the container first.

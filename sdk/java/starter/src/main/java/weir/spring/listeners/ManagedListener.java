@@ -272,6 +272,15 @@ public final class ManagedListener implements Workload {
   }
 
   @Override
+  public boolean isPausedByApplication() {
+    // The starter itself pauses a partition while the error handler repeats a failed batch.
+    return container.isPauseRequested()
+        || handles.all().stream()
+            .filter(handle -> handle.failedBatch == null)
+            .anyMatch(handle -> !ContainerInternals.ownPausedPartitions(handle.child).isEmpty());
+  }
+
+  @Override
   public boolean isScalable() {
     return scalable;
   }

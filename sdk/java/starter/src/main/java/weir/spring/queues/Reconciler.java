@@ -318,9 +318,12 @@ public final class Reconciler {
     // same, since a report of no consumers says that the queue's work has ended.
     boolean isStopped = control != null && Integer.valueOf(0).equals(control.share(name));
     int consumers = (isStopped ? counts : total(mains(queue))).consumers();
+    // Spring pauses the partitions of retry topics for each backoff.
+    boolean hasOwnPause = mains(queue).stream().anyMatch(Workload::isPausedByApplication);
     return new Json()
         .put("name", name)
         .put("paused", !retries.containsKey(name) && queue.stream().allMatch(Workload::isPaused))
+        .put("pausedByApplication", hasOwnPause ? Boolean.TRUE : null)
         .put("consumers", Math.min(Limits.CONSUMERS, consumers))
         .put("processed", counts.processed())
         .put("failed", counts.failed())

@@ -50,6 +50,9 @@ public interface Workload {
   /** Returns whether Weir's pause is in force, and no record is being processed. */
   boolean isPaused();
 
+  /** Returns whether the application itself has paused it, or one of its partitions. */
+  boolean isPausedByApplication();
+
   /** Returns its numbers for a heartbeat. */
   Counts counts();
 

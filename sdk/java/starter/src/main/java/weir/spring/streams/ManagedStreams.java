@@ -140,6 +140,12 @@ public final class ManagedStreams implements Workload {
   }
 
   @Override
+  public boolean isPausedByApplication() {
+    ControlledStreams current = streams;
+    return current != null && current.isPaused();
+  }
+
+  @Override
   public Counts counts() {
     if (streams != null) {
       totals.update(streams.metrics());
