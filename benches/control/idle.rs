@@ -3,6 +3,7 @@
 use std::thread::sleep;
 use std::time::Duration;
 
+use serde_json::json;
 use weir_testkit::broker::Broker;
 use weir_testkit::weir::{Setup, Weir};
 
@@ -24,21 +25,36 @@ const SETTLING_TIME: Duration = Duration::from_secs(5);
 
 pub fn run(seconds: u32) {
     println!("Idle for {seconds} s on one broker");
-    let (empty, small) = (Setup::new().start(), Setup::new().start());
+    let (empty, small, full) = (Setup::new().start(), Setup::new().start(), use_all(Setup::new()));
     let fleet = Service::start_all(&small, 3);
-    let rows = measure(&[("nothing registered", &empty), ("three services", &small)], seconds);
+    let cases =
+        [("no feature in use", &empty), ("three services", &small), ("all features", &full)];
+    let rows = measure(&cases, seconds);
     for (column, (name, target)) in COLUMNS.into_iter().enumerate() {
         let Some(target) = target else { continue };
-        let is_met = rows.iter().all(|row| row[column] <= target);
-        println!("at most {target} {name}: {}", yes_or_no(is_met));
+        for ((case, _), row) in cases.iter().zip(&rows) {
+            println!("{case}, at most {target} {name}: {}", yes_or_no(row[column] <= target));
+        }
     }
-    drop((fleet, empty, small));
+    drop((fleet, empty, small, full));
 
     println!("\nIdle for {seconds} s on three brokers");
     let first = Broker::start("");
     let _others = [first.add(2), first.add(3)];
-    let empty = Setup::new().own_cluster(&first.address).start();
-    measure(&[("nothing registered", &empty)], seconds);
+    let setup = || Setup::new().own_cluster(&first.address);
+    let (empty, full) = (setup().start(), use_all(setup()));
+    measure(&[("no feature in use", &empty), ("all features", &full)], seconds);
+}
+
+/// Starts a node, and puts metrics, letters and alarms in use with one bad record each.
+fn use_all(setup: Setup) -> Weir {
+    let weir = setup.start();
+    let inputs = ["metrics", "dead-letters", "alarms"];
+    for input in inputs {
+        setup.send(input, json!({}));
+    }
+    setup.tail("rejected").expect_many(inputs.len(), json!({}));
+    weir
 }
 
 /// Watches the nodes at the same time, so that they share one wait. Prints and returns their figures.

@@ -34,7 +34,7 @@ pub struct TaskGroup {
     pub work: Arc<Work>,
 }
 
-/// Runs one task until it is revoked or fails.
+/// Claims one task, and runs it until it is revoked or fails.
 type Work = dyn Fn(&Task) -> Result<()> + Send + Sync;
 
 /// This node's member of the consumer group.
@@ -160,21 +160,13 @@ impl TaskThread {
     ) -> Result<Self> {
         let (is_revoked, signal) = (Arc::<AtomicBool>::default(), Arc::<Signal>::default());
         let (role, work, member) = (group.role, group.work.clone(), member.clone());
-        let (context, flag, wake) = (context.clone(), is_revoked.clone(), signal.clone());
-        let end = TaskEnd(is_revoked.clone(), at_end.clone());
+        let group_metadata = Box::new(move || member.group_metadata());
+        let (flag, end) = (is_revoked.clone(), TaskEnd(is_revoked.clone(), at_end.clone()));
+        let task = Task::new(context.clone(), role, number, flag, signal.clone(), group_metadata);
         let name = format!("{}-{number}", role.name());
         let handle = std::thread::Builder::new().name(name).spawn(move || {
             let _end = end;
-            let group_metadata = Box::new(move || member.group_metadata());
-            // This takes the task's transactional id, which fences the previous owner.
-            let task = Task::claim(context, role, number, flag, wake, group_metadata)?;
-            let running = metrics::gauge!("weir_slots", "role" => role.name());
-            running.increment(1);
-            let outcome = work(&task);
-            drop(task);
-            super::allocator::release_freed_memory();
-            running.decrement(1);
-            outcome
+            run_task(task, role, &*work)
         })?;
         Ok(Self { is_revoked, signal, handle })
     }
@@ -197,6 +189,16 @@ impl Drop for TaskEnd {
         self.0.store(true, Ordering::Relaxed);
         self.1.raise();
     }
+}
+
+fn run_task(task: Task, role: Role, work: &Work) -> Result<()> {
+    let running = metrics::gauge!("weir_slots", "role" => role.name());
+    running.increment(1);
+    let outcome = work(&task);
+    drop(task);
+    super::allocator::release_freed_memory();
+    running.decrement(1);
+    outcome
 }
 
 /// The partitions that the group has assigned to this node, each with its task once that runs.

@@ -11,6 +11,7 @@ mod checkpoint;
 mod context;
 pub mod drivers;
 mod excerpt;
+mod features;
 mod handover;
 mod ingest;
 mod kafka_clients;

@@ -12,8 +12,10 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use strum::VariantArray;
 
 use super::context::Context;
+use super::features::Feature;
 use super::ingest::{
     self, AlarmIngest, ControlIngest, HeartbeatIngest, LetterIngest, MetricsIngest, ResultIngest,
 };
@@ -32,58 +34,84 @@ pub async fn run(context: Arc<Context>) -> Result<()> {
     };
     let shards = shards?;
     context.shards.get_or_init(|| shards);
-    let Shards { control, delivery } = shards;
-    // The ticker lists the inputs' end offsets, from which readers compute their watermarks. A
-    // *result* is a service's report on a retry. `AlarmIngest::<true>` reads the urgent alarms.
-    let threads = [
-        context.spawn("ticker", ticker::run)?,
-        context.spawn("settings", settings::follow)?,
-        join(&context, Role::ControlIngest, 1, move |task| {
-            ingest::run(task, ControlIngest::new(task, shards))
-        })?,
-        join(&context, Role::HeartbeatIngest, 1, move |task| {
-            ingest::run(task, HeartbeatIngest::new(task, shards)?)
-        })?,
-        join(&context, Role::ResultIngest, 1, move |task| {
-            ingest::run(task, ResultIngest::new(task, shards))
-        })?,
-        join(&context, Role::AlarmIngest, 1, move |task| {
-            ingest::run(task, AlarmIngest::<false>::new(task, delivery)?)
-        })?,
-        join(&context, Role::UrgentAlarmIngest, 1, move |task| {
-            ingest::run(task, AlarmIngest::<true>::new(task, delivery)?)
-        })?,
-        join(&context, Role::MetricsIngest, control, move |task| {
-            ingest::run(task, MetricsIngest::new(task, control)?)
-        })?,
-        join(&context, Role::LetterIngest, 1, move |task| {
-            ingest::run(task, LetterIngest::new(task, delivery)?)
-        })?,
-        // To adopt another framework's dead-letter topic is to read its records as dead letters.
-        context.spawn("adoption-group", move |context| ingest::adopt_topics(context, delivery))?,
-        join(&context, Role::Shards, control, move |task| run_control_shard(task, control))?,
-        join(&context, Role::DeliveryShards, delivery, move |task| {
-            run_delivery_shard(task, delivery)
-        })?,
-    ];
+    // The ticker lists the inputs' end offsets, from which readers compute their watermarks.
+    let threads =
+        [context.spawn("ticker", ticker::run)?, context.spawn("settings", settings::follow)?];
+    let join = |role: &Role| tokio::spawn(join_once_needed(context.clone(), *role, shards));
+    let groups = Vec::from_iter(Role::VARIANTS.iter().map(join));
     // `dispatch` runs the workers that make the calls which retry dead letters and deliver alarms.
-    if let Err(error) = dispatch::run(context.dispatch_handles(delivery)).await {
+    if let Err(error) = dispatch::run(context.dispatch_handles(shards.delivery)).await {
         context.fail(error);
     }
-    tokio::task::spawn_blocking(|| threads.map(|thread| thread.join().is_ok())).await?;
+    let mut threads = Vec::from(threads);
+    for group in groups {
+        threads.extend(group.await?);
+    }
+    tokio::task::spawn_blocking(|| threads.into_iter().for_each(|it| drop(it.join()))).await?;
     context.outcome()
 }
 
-/// Starts the thread that keeps this node in one role's consumer group, which has `tasks` tasks.
-fn join(
-    context: &Arc<Context>,
+/// Waits until `role` has work, and starts the thread that keeps this node in its consumer group.
+/// It returns `None` if the node stops first.
+async fn join_once_needed(
+    context: Arc<Context>,
     role: Role,
-    tasks: i32,
-    work: impl Fn(&Task) -> Result<()> + Send + Sync + 'static,
-) -> Result<JoinHandle<()>> {
-    context.spawn(&format!("{}-group", role.name()), move |context| {
-        membership::run(context, &TaskGroup { role, tasks, work: Arc::new(work) })
-    })
+    shards: Shards,
+) -> Option<JoinHandle<()>> {
+    let mut offsets = context.input_offsets.subscribe();
+    let mut settings = context.settings_in_force.subscribe();
+    while !is_needed(&context, role) {
+        tokio::select! {
+            () = context.stop.cancelled() => return None,
+            _ = offsets.changed() => {}
+            _ = settings.changed() => {}
+        }
+    }
+    let tasks = match role {
+        Role::MetricsIngest | Role::Shards => shards.control,
+        Role::DeliveryShards => shards.delivery,
+        _ => 1,
+    };
+    let group =
+        TaskGroup { role, tasks, work: Arc::new(move |task: &Task| work(task, role, shards)) };
+    let name = format!("{}-group", role.name());
+    let thread = context.spawn(&name, move |context| membership::run(context, &group));
+    thread.map_err(|error| context.fail(error)).ok()
+}
+
+/// Returns whether the installation uses what `role` is for.
+fn is_needed(context: &Context, role: Role) -> bool {
+    match role {
+        // Even a shard whose feature is unused needs an owner, which writes its views for the API.
+        Role::ControlIngest | Role::HeartbeatIngest | Role::Shards | Role::DeliveryShards => true,
+        Role::MetricsIngest => Feature::Metrics.is_used(context),
+        Role::LetterIngest | Role::ResultIngest => Feature::Letters.is_used(context),
+        Role::AlarmIngest | Role::UrgentAlarmIngest => Feature::Alarms.is_used(context),
+        Role::Adoption => ingest::has_topics_to_adopt(context),
+    }
+}
+
+/// Runs one task of `role` until it is revoked or fails.
+fn work(task: &Task, role: Role, shards: Shards) -> Result<()> {
+    let Shards { control, delivery } = shards;
+    // A shard claims its task only once its feature is in use.
+    if !matches!(role, Role::Shards | Role::DeliveryShards) {
+        task.claim()?;
+    }
+    match role {
+        Role::ControlIngest => ingest::run(task, ControlIngest::new(task, shards)),
+        Role::HeartbeatIngest => ingest::run(task, HeartbeatIngest::new(task, shards)?),
+        // A *result* is a service's report on a retry.
+        Role::ResultIngest => ingest::run(task, ResultIngest::new(task, shards)),
+        Role::AlarmIngest => ingest::run(task, AlarmIngest::<false>::new(task, delivery)?),
+        Role::UrgentAlarmIngest => ingest::run(task, AlarmIngest::<true>::new(task, delivery)?),
+        Role::MetricsIngest => ingest::run(task, MetricsIngest::new(task, control)?),
+        Role::LetterIngest => ingest::run(task, LetterIngest::new(task, delivery)?),
+        // To adopt another framework's dead-letter topic is to read its records as dead letters.
+        Role::Adoption => ingest::adopt_topics(task, delivery),
+        Role::Shards => run_control_shard(task, control),
+        Role::DeliveryShards => run_delivery_shard(task, delivery),
+    }
 }
 
 /// Creates the topics that are missing, checks the others, and returns the counts of shards. It

@@ -108,38 +108,44 @@ pub struct Task {
     pub signal: Arc<Signal>,
     is_revoked: Arc<AtomicBool>,
     group_metadata: GroupMetadataSource,
-    producer: TransactionalProducer,
+    producer: OnceLock<TransactionalProducer>,
     /// The previous owner's checkpoint. It is read when it is first needed.
     checkpoint: OnceLock<Option<Checkpoint>>,
     bookmarks: Mutex<OwnBookmarks>,
 }
 
 impl Task {
-    /// Takes the task's transactional id, which fences the previous owner.
-    pub fn claim(
+    /// Makes a task that can commit nothing until it is [claimed](Self::claim).
+    pub fn new(
         context: Arc<Context>,
         role: Role,
         number: i32,
         is_revoked: Arc<AtomicBool>,
         signal: Arc<Signal>,
         group_metadata: GroupMetadataSource,
-    ) -> Result<Self> {
-        let kafka = &context.kafka;
-        let id = format!("{}.{}", kafka.prefix, role.task_name(number));
-        let producer = TransactionalProducer::claim(&kafka.cluster, &kafka.prefix, &id)
-            .map_err(|error| anyhow!("cannot take the transactional id {id}: {error}"))?;
-        let (checkpoint, bookmarks) = (OnceLock::new(), Mutex::default());
-        Ok(Self {
+    ) -> Self {
+        Self {
             context,
             number,
             role,
             signal,
             is_revoked,
             group_metadata,
-            producer,
-            checkpoint,
-            bookmarks,
-        })
+            producer: OnceLock::new(),
+            checkpoint: OnceLock::new(),
+            bookmarks: Mutex::default(),
+        }
+    }
+
+    /// Takes the task's transactional id, which fences the previous owner. It must be called before
+    /// the task reads anything that it has stored.
+    pub fn claim(&self) -> Result<()> {
+        let kafka = &self.context.kafka;
+        let id = format!("{}.{}", kafka.prefix, self.role.task_name(self.number));
+        let producer = TransactionalProducer::claim(&kafka.cluster, &kafka.prefix, &id)
+            .map_err(|error| anyhow!("cannot take the transactional id {id}: {error}"))?;
+        self.producer.get_or_init(|| producer);
+        Ok(())
     }
 
     /// Returns false once the task has to stop, because of a rebalance or a shutdown.
@@ -297,7 +303,8 @@ impl Task {
 
     fn write(&self, records: Vec<Record>, offsets: &TopicPartitionList) -> Result<()> {
         let group_metadata = || self.is_assigned().then(&self.group_metadata).flatten();
-        self.producer.commit(&records, offsets, group_metadata)?;
+        let producer = self.producer.get().ok_or_else(|| anyhow!("the task is not claimed"))?;
+        producer.commit(&records, offsets, group_metadata)?;
         self.bookmarks().note_written(records, Instant::now());
         Ok(())
     }

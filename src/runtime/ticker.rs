@@ -19,7 +19,8 @@ use crate::domain::config_log::IN_FORCE;
 use crate::events::{Millis, Topic};
 use crate::kafka::{Reader, append_time};
 
-const INPUTS: &[Topic] = &[
+/// The topics that are listed. The last three are no inputs, but show which features are in use.
+const LISTED: &[Topic] = &[
     Topic::Overrides,
     Topic::Config,
     Topic::Registrations,
@@ -29,6 +30,9 @@ const INPUTS: &[Topic] = &[
     Topic::UrgentAlarms,
     Topic::Metrics,
     Topic::DeadLetters,
+    Topic::State,
+    Topic::DeliveryState,
+    Topic::Payloads,
 ];
 const TICK_INTERVAL: Duration = Duration::from_millis(500);
 /// The inputs' partitions are counted again once in this many ticks, in case some were added.
@@ -155,7 +159,7 @@ fn list_inputs(
             partitions.push(((*topic, partition), offsets));
         }
     }
-    let missing = INPUTS.iter().copied().filter(|topic| !layouts.contains_key(topic)).collect();
+    let missing = LISTED.iter().copied().filter(|topic| !layouts.contains_key(topic)).collect();
     // Records with the same millisecond as the tick may still be appended.
     Ok(InputOffsets { at: tick_at - 1, partitions, missing })
 }
@@ -164,7 +168,7 @@ fn list_inputs(
 fn refresh_layouts(context: &Context, layouts: &mut BTreeMap<Topic, Layout>) -> Result<()> {
     // The broker that is asked may be one that hangs. The known leaders then serve for this tick.
     let mut has_failed = false;
-    for &topic in INPUTS {
+    for &topic in LISTED {
         let timeout = match layouts.get(&topic) {
             Some(layout) if has_failed || !layout.is_stale => continue,
             known => known.map(|_| REFRESH_TIMEOUT),

@@ -93,3 +93,22 @@ fn a_librdkafka_property_reaches_the_broker_and_an_unknown_one_is_refused() {
     assert_eq!(weir.exit().code(), Some(1));
     weir.expect_log("no.such.property");
 }
+
+#[test]
+fn a_feature_starts_with_its_first_record_and_the_api_answers_for_the_unused_ones() {
+    let setup = Setup::new();
+    let weir = setup.start();
+    for route in ["letters", "alarms", "metrics"] {
+        weir.expect_code(&format!("/api/v1/{route}"), 200);
+    }
+    // A shard is the state machine of one partition. Shard 0 holds the services, and
+    // `delivery-1` the alarms.
+    let shards_in_use = || weir.log().matches("took over shard").count();
+    weir.expect_log("took over shard 0");
+    assert_eq!(shards_in_use(), 1);
+
+    setup.send("alarms", json!({"messageId": "first", "signalCode": "FA", "senderId": "panel"}));
+    weir.expect("/api/v1/alarms", json!({"alarms": [{"messageId": "first"}]}));
+    weir.expect_log("took over shard delivery-1");
+    assert_eq!(shards_in_use(), 2);
+}

@@ -5,7 +5,6 @@
 //! just given a record.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -18,14 +17,12 @@ use super::letters::LetterIngest;
 use super::owner_lookup::OwnerLookup;
 use crate::domain::connect::Sink;
 use crate::domain::dead_letters::{SourceRecord, adopt, adopt_from_sink, failure_site, sink_site};
-use crate::domain::settings::Settings;
 use crate::events::Millis;
 use crate::kafka::admin::Admin;
 use crate::runtime::checkpoint::AdoptedOffsets;
 use crate::runtime::context::Context;
-use crate::runtime::membership::{self, TaskGroup};
 use crate::runtime::outbox::Outbox;
-use crate::runtime::task::{Role, Task};
+use crate::runtime::task::Task;
 
 const IDLE_POLL: Duration = Duration::from_millis(100);
 /// How often the configured topics are compared with those in the cluster.
@@ -35,19 +32,17 @@ const REFRESH_INTERVAL: Duration = Duration::from_secs(1);
 const MAX_RECORDS: usize = 2_000;
 const MAX_BYTES: usize = 4 << 20;
 
-/// Runs until the node stops. It joins no group and makes no client until a topic is configured.
-/// `shards` is the partition count of the topic that stores dead letters and alarms.
-pub fn adopt_topics(context: &Arc<Context>, shards: i32) -> Result<()> {
-    let has_sources = |settings: Arc<Settings>| {
+/// Returns whether the settings in force name any topic to adopt.
+pub fn has_topics_to_adopt(context: &Context) -> bool {
+    context.settings().is_some_and(|settings| {
         !settings.letters.source.is_empty() || settings.connect.iter().any(|it| it.dead_letters)
-    };
-    while !context.settings().is_some_and(has_sources) {
-        if !context.sleep_unless_stopped(REFRESH_INTERVAL / 2) {
-            return Ok(());
-        }
-    }
-    let work = move |task: &Task| Adoption::new(task, shards)?.run();
-    membership::run(context, &TaskGroup { role: Role::Adoption, tasks: 1, work: Arc::new(work) })
+    })
+}
+
+/// Runs until the task is revoked or fails. `shards` is the partition count of the topic that stores
+/// dead letters and alarms.
+pub fn adopt_topics(task: &Task, shards: i32) -> Result<()> {
+    Adoption::new(task, shards)?.run()
 }
 
 struct Adoption<'a> {

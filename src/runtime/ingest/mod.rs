@@ -32,7 +32,7 @@ mod routed;
 mod run;
 mod watermarks;
 
-pub use adoption::adopt_topics;
+pub use adoption::{adopt_topics, has_topics_to_adopt};
 pub use alarms::AlarmIngest;
 pub use control::ControlIngest;
 pub use heartbeats::HeartbeatIngest;

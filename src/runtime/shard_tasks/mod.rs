@@ -16,6 +16,7 @@ mod run;
 mod second_reader;
 mod shared_retries;
 mod snapshots;
+mod standby;
 mod topic_creation;
 mod views;
 mod worker;

@@ -12,12 +12,15 @@ use super::control::ControlSidecar;
 use super::delivery::DeliverySidecar;
 use super::kafka_log::KafkaLog;
 use super::letters::LetterSidecar;
+use super::standby::stand_by;
+use crate::domain::settings::Settings;
 use crate::events::Topic;
 use crate::kafka::Reader;
 use crate::runtime::drivers::alarms::AlarmDriver;
 use crate::runtime::drivers::dead_letters::LetterDriver;
 use crate::runtime::drivers::fleet::FleetDriver;
 use crate::runtime::drivers::windows::WindowsDriver;
+use crate::runtime::features::Feature;
 use crate::runtime::priority::lower_thread_priority;
 use crate::runtime::shard::{Shard, ShardDriver, ShardId, ShardKind, Sidecar};
 use crate::runtime::task::Task;
@@ -31,25 +34,30 @@ pub fn run_control_shard(task: &Task, partition_count: i32) -> Result<()> {
         return run(task, id, driver, |shard| Ok(ControlSidecar::new(context, id, shard.epoch())));
     }
     lower_thread_priority();
+    let driver = || WindowsDriver::new(id.partition, partition_count);
+    stand_by(task, id, Feature::Metrics, driver());
     // The readers of the windows topic expect one format, so windows wait for the schema registry.
     task.wait_until(|| context.registry.can_encode(Topic::MetricWindows));
-    let driver = WindowsDriver::new(id.partition, partition_count);
-    run(task, id, driver, |shard| Ok(ControlSidecar::new(context, id, shard.epoch())))
+    run(task, id, driver(), |shard| Ok(ControlSidecar::new(context, id, shard.epoch())))
 }
 
 /// Runs a shard of dead letters or of alarms. It first waits until the config topic has been read.
 pub fn run_delivery_shard(task: &Task, partition_count: i32) -> Result<()> {
     let (context, id) = (&task.context, ShardId::delivery(task.number, partition_count));
+    let letters = |settings: &Settings| LetterDriver::new(id.partition, partition_count, settings);
+    let alarms = |settings: &Settings| AlarmDriver::new(id.partition, partition_count, settings);
+    match id.kind {
+        ShardKind::Letters => stand_by(task, id, Feature::Letters, letters(&*task.settings()?)),
+        _ => stand_by(task, id, Feature::Alarms, alarms(&*task.settings()?)),
+    }
     let settings = task.settings()?;
     let sidecar = |epoch, now| DeliverySidecar::new(context, id, epoch, settings.clone(), now);
     if id.kind == ShardKind::Letters {
-        let driver = LetterDriver::new(id.partition, partition_count, &settings);
-        run(task, id, driver, |shard| {
+        run(task, id, letters(&settings), |shard| {
             LetterSidecar::start(context, id.partition, sidecar(shard.epoch(), shard.now()))
         })
     } else {
-        let driver = AlarmDriver::new(id.partition, partition_count, &settings);
-        run(task, id, driver, |shard| Ok(sidecar(shard.epoch(), shard.now())))
+        run(task, id, alarms(&settings), |shard| Ok(sidecar(shard.epoch(), shard.now())))
     }
 }
 
@@ -61,6 +69,11 @@ fn run<D: ShardDriver, S: Sidecar<D>>(
     driver: D,
     start_sidecar: impl FnOnce(&Shard<D>) -> Result<S>,
 ) -> Result<()> {
+    // A shard that was revoked while it waited must not fence the next owner.
+    if !task.is_assigned() {
+        return Ok(());
+    }
+    task.claim()?;
     let started = Instant::now();
     let is_window_shard = id.kind == ShardKind::Windows;
     let properties = if is_window_shard { Reader::HIGH_THROUGHPUT } else { Reader::SHARD };
