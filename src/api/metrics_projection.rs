@@ -44,6 +44,8 @@ pub struct MetricsProjection {
     /// The end of the rolling windows, and whether provisional series were exported, at the last
     /// rollup. A change of either makes every series stale.
     rollup_basis: Option<(Millis, bool)>,
+    /// The shard's own view, as it was last published.
+    shard_view: Option<WindowShardView>,
     next_refresh: Millis,
     next_rollup: Millis,
 }
@@ -84,8 +86,11 @@ impl MetricsProjection {
         self.update_indexes(windows, changes);
         self.update_rollups(windows, now);
         self.update_stats(windows, changes);
-        let view = Some(View::WindowShard(shard_view(windows)));
-        changes.push(ViewChange { table: Table::Shard, name: WindowShardView::NAME.into(), view });
+        let view = shard_view(windows);
+        if self.shard_view.replace(view.clone()).as_ref() != Some(&view) {
+            let (name, view) = (WindowShardView::NAME.into(), Some(View::WindowShard(view)));
+            changes.push(ViewChange { table: Table::Shard, name, view });
+        }
     }
 
     /// Rebuilds the list of closed windows of each stale series, and forgets evicted series.

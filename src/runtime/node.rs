@@ -40,7 +40,10 @@ pub async fn run(context: Arc<Context>) -> Result<()> {
     let join = |role: &Role| tokio::spawn(join_once_needed(context.clone(), *role, shards));
     let groups = Vec::from_iter(Role::VARIANTS.iter().map(join));
     // `dispatch` runs the workers that make the calls which retry dead letters and deliver alarms.
-    if let Err(error) = dispatch::run(context.dispatch_handles(shards.delivery)).await {
+    let has_calls = || Feature::Letters.is_used(&context) || Feature::Alarms.is_used(&context);
+    if wait_until(&context, has_calls).await
+        && let Err(error) = dispatch::run(context.dispatch_handles(shards.delivery)).await
+    {
         context.fail(error);
     }
     let mut threads = Vec::from(threads);
@@ -58,14 +61,8 @@ async fn join_once_needed(
     role: Role,
     shards: Shards,
 ) -> Option<JoinHandle<()>> {
-    let mut offsets = context.input_offsets.subscribe();
-    let mut settings = context.settings_in_force.subscribe();
-    while !is_needed(&context, role) {
-        tokio::select! {
-            () = context.stop.cancelled() => return None,
-            _ = offsets.changed() => {}
-            _ = settings.changed() => {}
-        }
+    if !wait_until(&context, || is_needed(&context, role)).await {
+        return None;
     }
     let tasks = match role {
         Role::MetricsIngest | Role::Shards => shards.control,
@@ -77,6 +74,21 @@ async fn join_once_needed(
     let name = format!("{}-group", role.name());
     let thread = context.spawn(&name, move |context| membership::run(context, &group));
     thread.map_err(|error| context.fail(error)).ok()
+}
+
+/// Waits until `is_met`, which may depend on the settings and on the inputs' offsets. It returns
+/// false if the node stops first.
+async fn wait_until(context: &Context, is_met: impl Fn() -> bool) -> bool {
+    let mut offsets = context.input_offsets.subscribe();
+    let mut settings = context.settings_in_force.subscribe();
+    while !is_met() {
+        tokio::select! {
+            () = context.stop.cancelled() => return false,
+            _ = offsets.changed() => {}
+            _ = settings.changed() => {}
+        }
+    }
+    true
 }
 
 /// Returns whether the installation uses what `role` is for.

@@ -88,7 +88,12 @@ fn run<D: ShardDriver, S: Sidecar<D>>(
     let took = started.elapsed();
     tracing::info!("took over shard {id} in {} ms", took.as_millis());
     metrics::gauge!("weir_restore_duration_seconds", "shard" => id.to_string()).set(took);
+    // The fleet's short fetches only speed up overrides and heartbeats, and the first of either
+    // puts letters in use.
+    let mut is_quiet = id.kind == ShardKind::Fleet;
     while task.is_assigned() {
+        is_quiet = is_quiet && !Feature::Letters.is_used(&task.context);
+        reader.set_quiet(is_quiet);
         shard.step(&mut log, &mut sidecar)?;
     }
     tracing::info!("handed back shard {id}");
