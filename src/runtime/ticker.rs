@@ -57,6 +57,8 @@ pub fn run(context: &Arc<Context>) -> Result<()> {
     }
     let (mut layouts, mut logged_missing) = (BTreeMap::<Topic, Layout>::new(), Vec::new());
     let (started, mut worked_at) = (Instant::now(), Instant::now());
+    // This is the last listing while the topics are at rest.
+    let mut at_rest: Option<Arc<InputOffsets>> = None;
     for tick in (0..RECOUNT_TICKS).cycle() {
         // The partitions of the heartbeats topic are counted at every tick, because an instance
         // that writes to an unnoticed one would look silent.
@@ -64,13 +66,18 @@ pub fn run(context: &Arc<Context>) -> Result<()> {
             layout.is_stale |= tick == 0 || *topic == Topic::Heartbeats;
         }
         let began = Instant::now();
-        let listed = write_tick(context).and_then(|at| list_inputs(context, at, &mut layouts));
+        // Retention moves the starts of partitions at rest too, so each recount lists them anew.
+        let known = at_rest.take().filter(|_| tick != 0);
+        let listed = write_tick(context)
+            .and_then(|at| list_inputs(context, at, &mut layouts, known.as_deref()));
         let producer_error = kafka.take_producer_error();
         match listed {
             Ok(listed) => {
                 if started.elapsed() > GRACE {
                     log_missing(context, &listed.missing, &mut logged_missing);
                 }
+                let before = context.input_offsets.borrow().clone();
+                at_rest = before.filter(|before| is_at_rest(before, &listed));
                 context.publish_input_offsets(listed);
                 kafka.status.worked();
                 worked_at = Instant::now();
@@ -89,6 +96,12 @@ pub fn run(context: &Arc<Context>) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Returns whether no offset has moved between two listings, and no transaction is open.
+fn is_at_rest(before: &InputOffsets, now: &InputOffsets) -> bool {
+    before.partitions == now.partitions
+        && now.partitions.iter().all(|(_, offsets)| offsets.is_some_and(|it| it.stable == it.end))
 }
 
 /// Logs each input topic once when it goes missing.
@@ -137,11 +150,12 @@ fn write_tick(context: &Context) -> Result<Millis> {
 }
 
 /// Lists the offsets of all inputs. A partition whose leader is missing or does not answer is listed
-/// without any, and holds up no other.
+/// without any, and holds up no other. The offsets in `at_rest` still hold if no end has moved.
 fn list_inputs(
     context: &Context,
     tick_at: Millis,
     layouts: &mut BTreeMap<Topic, Layout>,
+    at_rest: Option<&InputOffsets>,
 ) -> Result<InputOffsets> {
     refresh_layouts(context, layouts)?;
     let names = Vec::from_iter(layouts.keys().map(|topic| context.topic(*topic)));
@@ -150,6 +164,26 @@ fn list_inputs(
         leaders
             .filter_map(move |(partition, leader)| Some(((name.as_str(), partition), (*leader)?)))
     });
+    let led = Vec::from_iter(led);
+    // Records with the same millisecond as the tick may still be appended.
+    let at = tick_at - 1;
+    let count: usize = layouts.values().map(|layout| layout.leaders.len()).sum();
+    if let Some(InputOffsets { partitions, missing, .. }) = at_rest
+        && partitions.len() == count
+    {
+        let ends = context.kafka.admin.partition_ends(led.iter().copied());
+        let are_unmoved = partitions.iter().all(|((topic, partition), offsets)| {
+            let name = context.topic(*topic);
+            ends.get(&(name.as_str(), *partition)).copied() == offsets.map(|it| it.end)
+        });
+        if are_unmoved {
+            return Ok(InputOffsets {
+                at,
+                partitions: partitions.clone(),
+                missing: missing.clone(),
+            });
+        }
+    }
     let found = context.kafka.admin.partition_offsets(led);
     let mut partitions = Vec::new();
     for (name, (topic, layout)) in names.iter().zip(layouts.iter_mut()) {
@@ -160,8 +194,7 @@ fn list_inputs(
         }
     }
     let missing = LISTED.iter().copied().filter(|topic| !layouts.contains_key(topic)).collect();
-    // Records with the same millisecond as the tick may still be appended.
-    Ok(InputOffsets { at: tick_at - 1, partitions, missing })
+    Ok(InputOffsets { at, partitions, missing })
 }
 
 /// Asks for the leaders of the inputs whose layout is unknown or stale, and removes the missing.
@@ -181,4 +214,22 @@ fn refresh_layouts(context: &Context, layouts: &mut BTreeMap<Topic, Layout>) -> 
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kafka::admin::PartitionOffsets;
+
+    #[test]
+    fn topics_are_at_rest_only_while_all_offsets_are_known_and_still_and_no_transaction_is_open() {
+        let listing = |ends: Option<(i64, i64)>| {
+            let offsets = ends.map(|(stable, end)| PartitionOffsets { start: 0, stable, end });
+            InputOffsets { at: 7, partitions: vec![((Topic::Alarms, 0), offsets)], missing: vec![] }
+        };
+        assert!(is_at_rest(&listing(Some((5, 5))), &listing(Some((5, 5)))));
+        assert!(!is_at_rest(&listing(Some((4, 4))), &listing(Some((5, 5)))));
+        assert!(!is_at_rest(&listing(Some((4, 5))), &listing(Some((4, 5)))));
+        assert!(!is_at_rest(&listing(None), &listing(None)));
+    }
 }

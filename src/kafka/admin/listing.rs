@@ -28,23 +28,46 @@ impl Admin<'_> {
         &self,
         partitions: impl IntoIterator<Item = ((&'p str, i32), i32)>,
     ) -> BTreeMap<(&'p str, i32), PartitionOffsets> {
+        let found = self.edges([Edge::Start, Edge::Stable, Edge::End], partitions);
+        let named = |(partition, [start, stable, end]): (_, [i64; 3])| {
+            (partition, PartitionOffsets { start, stable, end })
+        };
+        found.into_iter().map(named).collect()
+    }
+
+    /// Like [`partition_offsets`](Self::partition_offsets), with only the high watermarks. That
+    /// takes a third of the requests.
+    pub fn partition_ends<'p>(
+        &self,
+        partitions: impl IntoIterator<Item = ((&'p str, i32), i32)>,
+    ) -> BTreeMap<(&'p str, i32), i64> {
+        self.edges([Edge::End], partitions)
+            .into_iter()
+            .map(|(partition, [end])| (partition, end))
+            .collect()
+    }
+
+    fn edges<'p, const N: usize>(
+        &self,
+        edges: [Edge; N],
+        partitions: impl IntoIterator<Item = ((&'p str, i32), i32)>,
+    ) -> Vec<((&'p str, i32), [i64; N])> {
         let mut by_leader: BTreeMap<i32, Vec<(&str, i32)>> = BTreeMap::new();
         for (partition, leader) in partitions {
             by_leader.entry(leader).or_default().push(partition);
         }
         let batches = Vec::from_iter(by_leader.values().flat_map(|all| all.chunks(MAX_BATCH)));
-        let edges = [Edge::Start, Edge::Stable, Edge::End];
         let requests =
             Vec::from_iter(edges.iter().flat_map(|edge| batches.iter().map(|it| (*edge, *it))));
         let answers = self.offset_batches(&requests, Some(STRAGGLER_WAIT));
-        let count = answers.len() / edges.len();
+        let count = answers.len() / N;
         let asked = batches.iter().flat_map(|batch| batch.iter().copied()).enumerate();
         let found = asked.filter_map(|(index, partition)| {
-            let offset = |edge: usize| answers[edge * count + index].as_ref().ok().copied();
-            Some((
-                partition,
-                PartitionOffsets { start: offset(0)?, stable: offset(1)?, end: offset(2)? },
-            ))
+            let mut offsets = [0; N];
+            for (edge, offset) in offsets.iter_mut().enumerate() {
+                *offset = *answers[edge * count + index].as_ref().ok()?;
+            }
+            Some((partition, offsets))
         });
         found.collect()
     }
