@@ -118,6 +118,9 @@ def run(options: Namespace) -> None:
     )
     with new_installation(CONFIG) as installation:
         survivor = installation.start()
+        # The shards of metrics and alarms run once their input has had a record, even a bad one.
+        for topic in ("metrics", "alarms"):
+            installation.send(topic, {})
         fleet.start(installation, survivor, instances)
         letters = WaitingLetters(installation, options.letters + len(turns))
         decisions = Tail(installation.low_latency_reader("decisions", 0))
