@@ -24,6 +24,17 @@ const LONG_TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_TIMEOUT: Duration = Duration::from_secs(3_600);
 /// How often a wait for responses checks whether it has been cancelled.
 const CANCEL_CHECK_MS: i32 = 25;
+/// Up to this many requests are sent, and their responses read, one by one.
+const FEW: usize = 16;
+/// How long the responses to more requests than that gather before they are read.
+const GATHER_TIME: Duration = Duration::from_millis(5);
+/// A large batch is sent in *waves* of at least this many requests, because librdkafka takes
+/// several kilobytes for each one in flight.
+const MIN_WAVE: usize = 128;
+const MAX_WAVES: usize = 8;
+/// The next wave goes out after this time even without answers, so that a broker that hangs does
+/// not keep the requests to the others back.
+const MAX_WAVE_WAIT: Duration = Duration::from_millis(50);
 const UNANSWERED: &str = "the broker did not answer in time";
 
 /// Sends admin and metadata requests. Threads may share one.
@@ -237,26 +248,32 @@ impl<'a> Admin<'a> {
             let call = Call { client: client.ptr(), options: options.ptr(), queue: queue.ptr() };
             send(item, call).err().map(Err)
         };
-        let send_all = || items.iter().enumerate().map(send_one).collect();
         // `rd_kafka_ListOffsets` races with librdkafka's main thread and can crash, so that thread
-        // is blocked while such requests are started.
-        let mut answers: Vec<Option<AdminResult<T>>> =
-            if operation == rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_LISTOFFSETS {
-                main_thread::while_held(&client, send_all)
-            } else {
-                send_all()
-            };
-
-        let mut unanswered = answers.iter().filter(|answer| answer.is_none()).count();
-        while unanswered > 0 && Instant::now() < deadline && !(self.cancelled)() {
-            // SAFETY: the queue is live, and a polled event is ours to destroy.
-            let event = unsafe {
-                Owned::new(
-                    rd_kafka_queue_poll(queue.ptr(), CANCEL_CHECK_MS),
-                    rd_kafka_event_destroy,
-                )
-            };
-            let Some(event) = event else { continue };
+        // is blocked while such requests are started. Blocked, it is also not woken for each request.
+        let holds_main_thread =
+            operation == rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_LISTOFFSETS || items.len() > FEW;
+        let wave = MIN_WAVE.max(items.len().div_ceil(MAX_WAVES));
+        // `answers` has a place for each request that has been sent.
+        let mut answers: Vec<Option<AdminResult<T>>> = Vec::with_capacity(items.len());
+        let (mut in_flight, mut wave_due) = (0, Instant::now());
+        while Instant::now() < deadline && !(self.cancelled)() {
+            let sent = answers.len();
+            if sent < items.len() && (in_flight < wave / 2 || Instant::now() >= wave_due) {
+                let requests = items.iter().enumerate().skip(sent).take(wave);
+                let send_wave = || answers.extend(requests.map(send_one));
+                if holds_main_thread {
+                    main_thread::while_held(&client, send_wave);
+                } else {
+                    send_wave();
+                }
+                in_flight += answers[sent..].iter().filter(|answer| answer.is_none()).count();
+                wave_due = Instant::now() + MAX_WAVE_WAIT;
+                continue;
+            }
+            if in_flight == 0 {
+                break;
+            }
+            let Some(event) = next_result(&client, &queue, in_flight) else { continue };
             // SAFETY: the event is live, and only admin results come to this queue.
             let (index, code) = unsafe {
                 (rd_kafka_event_opaque(event.ptr()).addr(), rd_kafka_event_error(event.ptr()))
@@ -266,11 +283,32 @@ impl<'a> Admin<'a> {
                 if let Some(wait) = straggler_wait.filter(|_| result.is_ok()) {
                     deadline = deadline.min(Instant::now() + wait);
                 }
-                unanswered -= 1;
+                in_flight -= 1;
             }
         }
+        answers.resize_with(items.len(), || None);
         answers.into_iter().map(|it| it.unwrap_or_else(|| Err(UNANSWERED.to_owned()))).collect()
     }
+}
+
+/// Takes a result from the queue, or else waits briefly.
+///
+/// Each response would wake librdkafka's main thread and then this one, which costs more than
+/// reading it. While many are awaited, both threads therefore sleep and let them gather.
+fn next_result(
+    client: &Client,
+    queue: &Owned<rd_kafka_queue_t>,
+    in_flight: usize,
+) -> Option<Owned<rd_kafka_event_t>> {
+    let are_many = in_flight > FEW;
+    let wait_ms = if are_many { 0 } else { CANCEL_CHECK_MS };
+    // SAFETY: the queue is live, and a polled event is ours to destroy.
+    let event =
+        unsafe { Owned::new(rd_kafka_queue_poll(queue.ptr(), wait_ms), rd_kafka_event_destroy) };
+    if event.is_none() && are_many {
+        main_thread::while_held(client, || std::thread::sleep(GATHER_TIME));
+    }
+    event
 }
 
 /// Returns whether a request failed because its time was up, and not with an answer.

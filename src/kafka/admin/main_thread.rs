@@ -1,4 +1,5 @@
 //! Holds the main thread of a librdkafka client still, which makes `rd_kafka_ListOffsets` safe.
+//! A held thread is also not woken by each request and response, but takes them all at its release.
 //!
 //! In librdkafka (as of 2.16) that call looks up the partitions' leaders on the caller's thread. If
 //! one is not cached, it asks to be run again at the next change of the metadata cache, and then
