@@ -26,9 +26,12 @@ struct Slice {
     /// The count of consumed records when the slice began.
     consumed: u64,
     /// The smallest backlog just after a commit. Lag rises between commits even in a healthy group,
-    /// so only these troughs show a trend.
-    trough: Option<u64>,
+    /// so only these troughs show a trend. It is `NO_TROUGH` until there is one.
+    trough: u64,
 }
+
+/// Stands for no trough. An `Option` would make each partition's slices a third larger.
+const NO_TROUGH: u64 = u64::MAX;
 
 #[derive(Debug, Default)]
 pub struct CommitHistory {
@@ -100,13 +103,13 @@ impl CommitHistory {
         self.waiting_since = (backlog.ready > 0).then_some(since);
 
         if self.slices.back().is_none_or(|slice| at - slice.at >= window / SLICES) {
-            self.slices.push_back(Slice { at, consumed: self.consumed, trough: None });
+            self.slices.push_back(Slice { at, consumed: self.consumed, trough: NO_TROUGH });
         }
         while self.slices.get(1).is_some_and(|slice| slice.at <= at - window) {
             self.slices.pop_front();
         }
         if is_keeping_up && let Some(slice) = self.slices.back_mut() {
-            slice.trough = Some(slice.trough.map_or(backlog.ready, |low| low.min(backlog.ready)));
+            slice.trough = slice.trough.min(backlog.ready);
         }
     }
 
@@ -134,7 +137,7 @@ impl CommitHistory {
     /// Returns how much the backlog rose over a whole window, if it rose in each third of it.
     pub fn growth(&self, at: Millis, window: Millis) -> Option<u64> {
         self.slices.front().filter(|first| at - first.at >= window)?;
-        let troughs = || self.slices.iter().filter_map(|slice| slice.trough);
+        let troughs = || self.slices.iter().map(|slice| slice.trough).filter(|it| *it != NO_TROUGH);
         let count = troughs().count();
         let lowest =
             |third: usize| troughs().take(count * (third + 1) / 3).skip(count * third / 3).min();

@@ -36,7 +36,8 @@ pub struct Queues<'a> {
 pub struct PerPartition<T> {
     /// Part of the topic's id, which changes when the topic is recreated.
     id: Option<u32>,
-    partitions: BTreeMap<i32, T>,
+    /// The values are boxed, since even a map of one has room for eleven.
+    partitions: BTreeMap<i32, Box<T>>,
     /// The time of the last sample that had the topic.
     pub seen_at: Millis,
 }
@@ -96,11 +97,11 @@ impl GroupHistory {
         for (name, topic) in &stored.topics {
             let pause = PauseTracker::restored(topic.pause);
             let restore = |(partition, problem): (&i32, &Problem)| {
-                (*partition, PartitionHistory::restored(*problem, pause.is_in_effect()))
+                (*partition, Box::new(PartitionHistory::restored(*problem, pause.is_in_effect())))
             };
             let mut partitions: BTreeMap<_, _> = topic.problems.iter().map(restore).collect();
             for (partition, wait) in &topic.paused_stalls {
-                partitions.entry(*partition).or_default().paused_stall = Some(*wait);
+                partitions.entry(*partition).or_default().paused_stall = Some(Box::new(*wait));
             }
             let histories = PerPartition { id: topic.id, partitions, seen_at: stored.at };
             history.topics.insert(name.clone(), histories);
@@ -132,7 +133,7 @@ impl GroupHistory {
                 .collect();
             let (id, stops) = (histories.id, self.stops.get(name).cloned().unwrap_or_default());
             let paused_stalls: BTreeMap<_, _> = (histories.partitions.iter())
-                .filter_map(|(partition, history)| Some((*partition, history.paused_stall?)))
+                .filter_map(|(partition, history)| Some((*partition, *history.paused_stall.as_deref()?)))
                 .collect();
             let is_troubled = !(problems.is_empty() && paused_stalls.is_empty());
             (pause.is_some() || is_troubled || !stops.is_empty()).then(|| {
@@ -289,7 +290,7 @@ impl GroupHistory {
         sample.topics.iter().flat_map(move |topic| {
             let histories = self.topics.get(&topic.topic);
             (topic.partitions.iter())
-                .filter_map(move |it| Some((it, histories?.partitions.get(&it.partition)?)))
+                .filter_map(move |it| Some((it, &**histories?.partitions.get(&it.partition)?)))
         })
     }
 }

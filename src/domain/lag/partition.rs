@@ -20,16 +20,16 @@ use super::summary::{drain_ms, rounded};
 use super::verdict::{Consumers, Facts, Finding, judge};
 use crate::events::{GroupStatus, Millis, PartitionLag};
 
-/// One group's history on one partition.
+/// One group's history on one partition. There may be 200,000, so what is seldom set is boxed.
 #[derive(Debug, Default)]
 pub struct PartitionHistory {
     pub commits: CommitHistory,
     /// The trouble that was found when the partition was last read.
     pub problem: Option<Problem>,
     /// The stall that a pause has interrupted, until the commit moves or nothing waits.
-    pub paused_stall: Option<Wait>,
+    pub paused_stall: Option<Box<Wait>>,
     /// The trouble from before the last gap in the samples, and when that gap ended.
-    before_gap: Option<(Problem, Millis)>,
+    before_gap: Option<Box<(Problem, Millis)>>,
     /// While there is no commit, the end offset when the group was first seen with members.
     end_at_join: Option<i64>,
     /// Whether a pause was in effect in the last sample.
@@ -150,13 +150,13 @@ impl TopicContext<'_> {
         // Growth and the risk that retention deletes unread records take a window to measure again
         // after a gap. Until then the earlier problem still counts.
         let has_retention_limit = self.topic.retention_ms.is_some() || self.topic.size_limited;
-        history.before_gap.take_if(|(problem, since)| match *problem {
+        history.before_gap.take_if(|earlier| match earlier.0 {
             _ if certain_backlog.ready == 0 => true,
             Problem::PauseAtRisk { committed } if committed != sample.committed => true,
             Problem::PauseAtRisk { .. } if has_retention_limit && retention.is_none() => false,
-            _ => at - *since >= window,
+            _ => at - earlier.1 >= window,
         });
-        let before_gap = history.before_gap.map(|(problem, _)| problem.finding());
+        let before_gap = history.before_gap.as_ref().map(|earlier| earlier.0.finding());
 
         // Commit times drift against sample times, so the lag seen after a commit varies by about
         // one interval's input. A rise counts only above 1.5 times that, plus two records.
@@ -175,7 +175,7 @@ impl TopicContext<'_> {
         }
         let is_paused = self.paused || self.paused_by_application;
         if let (true, Some(Problem::Stalled(wait))) = (is_paused, history.problem) {
-            history.paused_stall = Some(wait);
+            history.paused_stall = Some(Box::new(wait));
         }
         history.paused_stall.take_if(|it| it.committed != sample.committed || backlog.lag() == 0);
         let commits = &history.commits;
@@ -250,7 +250,7 @@ impl TopicContext<'_> {
             // While Weir could not reach the broker, the consumer may not have reached it either. A
             // gap therefore never starts a problem, but a wait that already was one continues.
             history.commits.reset();
-            history.before_gap = history.problem.map(|problem| (problem, self.at));
+            history.before_gap = history.problem.map(|problem| Box::new((problem, self.at)));
             let wait = history.problem.and_then(Problem::wait);
             let unchanged = wait.filter(|wait| wait.committed == sample.committed);
             history.commits.waiting_since = unchanged.map(|wait| wait.since);
