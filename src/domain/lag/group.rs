@@ -133,7 +133,9 @@ impl GroupHistory {
                 .collect();
             let (id, stops) = (histories.id, self.stops.get(name).cloned().unwrap_or_default());
             let paused_stalls: BTreeMap<_, _> = (histories.partitions.iter())
-                .filter_map(|(partition, history)| Some((*partition, *history.paused_stall.as_deref()?)))
+                .filter_map(|(partition, history)| {
+                    Some((*partition, *history.paused_stall.as_deref()?))
+                })
                 .collect();
             let is_troubled = !(problems.is_empty() && paused_stalls.is_empty());
             (pause.is_some() || is_troubled || !stops.is_empty()).then(|| {

@@ -218,10 +218,15 @@ impl WatchedGroups {
         listing.as_ref().map(|_| self.due = sweep + wait).map_err(Clone::clone)
     }
 
+    /// Returns whether there are so many groups that unregistered ones are read sparingly.
+    pub fn are_many(&self) -> bool {
+        self.groups.len() > MAX_GROUPS_WITHOUT_REST
+    }
+
     /// Marks the groups that this sweep leaves out. A registered group is never among them, since
     /// commands, throttles and autoscalers go by its commits.
     pub fn mark_resting(&mut self, targets: &LagTargets, now: Moment) {
-        let are_many = self.groups.len() > MAX_GROUPS_WITHOUT_REST;
+        let are_many = self.are_many();
         for (name, entry) in &mut self.groups {
             entry.is_resting = are_many
                 && entry.pace.may_rest(now)
@@ -234,7 +239,7 @@ impl WatchedGroups {
     /// those whose members were read longest ago.
     /// Members with the client id `ignored` are Weir's own.
     pub fn describe(&mut self, admin: &Admin, targets: &LagTargets, ignored: &str, now: Moment) {
-        let (sweep, are_many) = (now.sweep, self.groups.len() > MAX_GROUPS_WITHOUT_REST);
+        let (sweep, are_many) = (now.sweep, self.are_many());
         let mut due: Vec<_> = (self.groups.iter_mut())
             .filter(|(_, entry)| !entry.is_hanging && !entry.is_resting)
             .filter(|(_, entry)| {

@@ -26,6 +26,9 @@ const MAX_READER_AGE: Duration = Duration::from_secs(300);
 /// A backlog up to this size may consist of transaction markers alone, so it is read at once. The
 /// number is a heuristic: a larger backlog is read too, once the end offset stops moving.
 const MAX_MARKER_BACKLOG: u64 = 2;
+/// Among many groups, one that no service has registered gets this long to move on before a read
+/// that can wait is made for it. That is somewhat more than Kafka's default commit interval.
+const PATIENCE: Millis = 7_000;
 
 /// What is known of one partition's log.
 struct Log {
@@ -34,6 +37,8 @@ struct Log {
     /// The end offset when the partition was first sampled. No sweep saw earlier records arrive, so
     /// only a read can tell their age.
     first_end: i64,
+    /// When the partition was first sampled.
+    first_at: Millis,
     end: i64,
     /// The sweep in which the end last moved.
     moved_in: u64,
@@ -77,6 +82,16 @@ struct ReadRequest<'a> {
     offset: i64,
 }
 
+/// How long the reads for one group are put off.
+#[derive(Clone, Copy)]
+struct Waits {
+    /// A position is read at the latest once a group has been there for this long.
+    read_after: Millis,
+    /// How long a backlog from before the first sample, or one on a log that has stopped growing, is
+    /// left unread.
+    patience: Millis,
+}
+
 pub struct OldestRecords<'a> {
     cluster: &'a Cluster,
     client_id: String,
@@ -94,22 +109,26 @@ impl<'a> OldestRecords<'a> {
     }
 
     /// Adds what is known of the oldest waiting record to each partition. `is_late` says whether a
-    /// group that committed in quick succession has fallen silent.
+    /// group that committed in quick succession has fallen silent. `are_many` says whether so many
+    /// groups are watched that the unregistered ones are read sparingly.
     pub fn annotate(
         &mut self,
         targets: &LagTargets,
         at: Millis,
         groups: &mut [GroupSample],
         is_late: &dyn Fn(&GroupName) -> bool,
+        are_many: bool,
     ) {
         self.sweep += 1;
         let (settings, mut requests) = (&targets.settings, BTreeMap::new());
         for group in groups.iter() {
             let tenant = targets.tenant_of(&group.group);
             let read_after = if is_late(&group.group) { 0 } else { settings.window_ms() / 2 };
+            let is_spared = are_many && !targets.queues.contains_key(&group.group);
+            let waits = Waits { read_after, patience: if is_spared { PATIENCE } else { 0 } };
             for topic in &group.topics {
                 for sample in &topic.partitions {
-                    let request = self.track(read_after, at, &topic.topic, topic.id, sample);
+                    let request = self.track(waits, at, &topic.topic, topic.id, sample);
                     requests.extend(request.map(|request| (request, tenant)));
                 }
             }
@@ -161,11 +180,10 @@ impl<'a> OldestRecords<'a> {
         }
     }
 
-    /// Tracks a partition and a group's position on it. Returns a request if a read is needed,
-    /// which it is at the latest once the group has been there for `read_after`.
+    /// Tracks a partition and a group's position on it. Returns a request if a read is needed.
     fn track<'s>(
         &mut self,
-        read_after: Millis,
+        Waits { read_after, patience }: Waits,
         at: Millis,
         topic: &'s str,
         id: Option<u32>,
@@ -177,6 +195,7 @@ impl<'a> OldestRecords<'a> {
         let fresh = || Log {
             id,
             first_end: end,
+            first_at: at,
             end,
             moved_in: sweep,
             read_in: 0,
@@ -214,9 +233,10 @@ impl<'a> OldestRecords<'a> {
         // A read is worth its cost if the record's arrival was not seen, if the backlog may be only
         // transaction markers, if the record may be waiting out a backoff, or if the group is halfway
         // to counting as stalled.
-        let unobserved = backlog.from < log.first_end;
+        let unobserved = backlog.from < log.first_end && at - log.first_at >= patience;
+        let is_quiet = log.moved_in < sweep && at - position.since >= patience;
         let maybe_markers =
-            backlog.ready <= MAX_MARKER_BACKLOG || log.moved_in < sweep || position.first.is_some();
+            backlog.ready <= MAX_MARKER_BACKLOG || is_quiet || position.first.is_some();
         let nearly_stalled = at - position.since >= read_after;
         let request = ReadRequest {
             is_new_position: position.since == at,
@@ -279,5 +299,37 @@ impl<'a> OldestRecords<'a> {
             }
         }
         outcome
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Returns the first of 20 seconds in which a read is wanted. `offsets` gives the commit and the
+    /// end in each second.
+    fn first_read(patience: Millis, offsets: impl Fn(i64) -> (i64, i64)) -> Option<i64> {
+        let cluster = Cluster::default();
+        let mut records = OldestRecords::new(&cluster, String::new(), &|| false);
+        let waits = Waits { read_after: 22_500, patience };
+        (0..20).find(|second| {
+            let (committed, end) = offsets(*second);
+            let (committed, end) = (Some(committed), Some(end));
+            let sample = PartitionSample { committed, end, ..PartitionSample::default() };
+            records.sweep += 1;
+            records.track(waits, second * 1_000, "orders", None, &sample).is_some()
+        })
+    }
+
+    #[test]
+    fn patience_spares_only_the_reads_for_a_group_that_keeps_up() {
+        let keeps_up = |second: i64| (second / 5 * 50, second * 10 + 10);
+        assert_eq!([0, PATIENCE].map(|it| first_read(it, keeps_up)), [Some(0), None]);
+        let far_behind = |second: i64| (second, 1_000 + second);
+        assert_eq!(first_read(PATIENCE, far_behind), Some(7));
+        let stuck_on_a_quiet_log = |second: i64| (0, second.min(1) * 10);
+        assert_eq!(first_read(PATIENCE, stuck_on_a_quiet_log), Some(8));
+        let before_a_marker = |second: i64| (0, second.min(1));
+        assert_eq!(first_read(PATIENCE, before_a_marker), Some(1));
     }
 }

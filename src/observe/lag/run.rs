@@ -59,7 +59,7 @@ pub fn run(
         }
         failing = sweep.error.is_some();
         // A large sample is reported in several batches.
-        batches::split(sweep.sample, &report);
+        batches::spread(sweep.sample, &report);
         if !current.is_empty() {
             metrics::histogram!("weir_lag_sweep_duration_seconds").record(started.elapsed());
         }

@@ -152,7 +152,7 @@ impl Session<'_> {
         self.add_offsets(&mut groups, targets.settings.kafka_exporter);
         let is_late =
             |name: &GroupName| self.watched.groups.get(name).is_some_and(|it| it.pace.is_late(at));
-        self.oldest_records.annotate(targets, at, &mut groups, &is_late);
+        self.oldest_records.annotate(targets, at, &mut groups, &is_late, self.watched.are_many());
         self.idle = IdleGroups::find(&groups);
         Sweep { sample: LagSample { at, groups, gone: Vec::new() }, error, limits }
     }

@@ -4,7 +4,7 @@
 
 use std::cell::RefCell;
 
-use super::super::batches::split;
+use super::super::batches::{split, spread};
 use super::super::sweep::MAX_GROUP_PARTITIONS;
 use crate::domain::lag::{GroupSample, Lag, LagSample, LagSettings, PartitionSample, TopicSample};
 
@@ -52,6 +52,24 @@ fn no_sample_reaches_500_kb_and_a_group_that_was_cut_says_so() {
     assert_eq!(samples.iter().map(|sample| sample.gone.len()).sum::<usize>(), 3_000);
     let groups: Vec<_> = samples.iter().flat_map(|sample| &sample.groups).collect();
     assert!(groups[0].truncated && *groups[1] == small && groups[2].truncated);
+}
+
+#[test]
+fn a_large_sweep_comes_whole_and_in_order_in_a_few_parts() {
+    let group = |index: usize| {
+        let partitions = vec![PartitionSample::default(); 10];
+        let topics = vec![TopicSample { partitions, ..TopicSample::default() }];
+        GroupSample { topics, ..GroupSample::new(index.to_string().parse().unwrap()) }
+    };
+    for (count, parts) in [(0, 1), (300, 1), (301, 2), (2_001, 4)] {
+        let (groups, samples) = (Vec::from_iter((0..count).map(group)), RefCell::new(Vec::new()));
+        let sweep = LagSample { at: 1, groups: groups.clone(), gone: vec!["old".parse().unwrap()] };
+        spread(sweep, &|sample| samples.borrow_mut().push(sample));
+        let samples = samples.into_inner();
+        assert_eq!((samples.len(), samples[0].gone.len()), (parts, 1));
+        assert!(samples[1..].iter().all(|sample| sample.at == 1 && sample.gone.is_empty()));
+        assert!(samples.iter().flat_map(|sample| &sample.groups).eq(&groups));
+    }
 }
 
 #[test]
