@@ -51,7 +51,7 @@ fn scan<'a>(text: &'a str, metric: &mut Metric<'a>) -> Option<()> {
         return None;
     }
     let (mut json, mut seen) = (Scanner { text, at: 0 }, 0);
-    json.object(|json, key| {
+    json.object(Scanner::field, |json, key| {
         // Each field has a bit, by which a repeated key is noticed.
         let bit = match key {
             "eventType" | "event_type" => {
@@ -118,21 +118,52 @@ impl<'a> Scanner<'a> {
         is_next
     }
 
-    /// Calls `entry` with each key of an object. That function must take the key's value.
+    /// Calls `entry` with each key of an object, which `take_key` takes with its colon. `entry` must
+    /// take the key's value.
     #[inline(always)]
-    fn object(&mut self, mut entry: impl FnMut(&mut Self, &'a str) -> Option<()>) -> Option<()> {
+    fn object(
+        &mut self,
+        take_key: impl Fn(&mut Self) -> Option<&'a str>,
+        mut entry: impl FnMut(&mut Self, &'a str) -> Option<()>,
+    ) -> Option<()> {
         self.take(b'{')?;
         if self.take(b'}').is_some() {
             return Some(());
         }
         loop {
-            let key = self.string()?;
-            self.take(b':')?;
+            let key = take_key(self)?;
             entry(self, key)?;
             if self.take(b',').is_none() {
                 return self.take(b'}');
             }
         }
+    }
+
+    /// Takes a key and its colon.
+    #[inline(always)]
+    fn key(&mut self) -> Option<&'a str> {
+        let key = self.string()?;
+        self.take(b':')?;
+        Some(key)
+    }
+
+    /// Does the same in a metric. Comparing with its usual keys is quicker than seeking a key's end.
+    #[inline(always)]
+    fn field(&mut self) -> Option<&'a str> {
+        self.peek()?;
+        let rest = &self.text.as_bytes()[self.at..];
+        macro_rules! take_any_of {
+            ($($key:literal),+) => {$(
+                let written = concat!('"', $key, "\":").as_bytes();
+                if rest.starts_with(written) {
+                    self.at += written.len();
+                    return Some($key);
+                }
+            )+};
+        }
+        take_any_of!("id", "eventType", "timestamp", "duration", "metrics");
+        take_any_of!("ownerId", "ownerType", "correlationId", "userId");
+        self.key()
     }
 
     /// Takes a string that has no escape.
@@ -142,7 +173,7 @@ impl<'a> Scanner<'a> {
         let start = self.at;
         let end = start + plain_bytes(&self.text.as_bytes()[start..])?;
         self.at = end + 1;
-        self.text.get(start..end).filter(|_| self.text.as_bytes()[end] == b'"')
+        if self.text.as_bytes()[end] == b'"' { self.text.get(start..end) } else { None }
     }
 
     /// Takes digits, and returns `value` with them appended. It wraps if they are too many.
@@ -203,7 +234,8 @@ impl<'a> Scanner<'a> {
     #[inline(always)]
     fn text(&mut self, to: &mut Option<Cow<'a, str>>) -> Option<()> {
         if !self.take_word(b"null") {
-            *to = Some(trim(self.string()?)).filter(|text| !text.is_empty()).map(Cow::Borrowed);
+            let text = trim(self.string()?);
+            *to = (!text.is_empty()).then_some(Cow::Borrowed(text));
         }
         Some(())
     }
@@ -213,7 +245,9 @@ impl<'a> Scanner<'a> {
         if self.take_word(b"null") {
             return Some(());
         }
-        self.object(|json, name| json.number().map(|took| to.push((trim(name).into(), took))))
+        self.object(Self::key, |json, name| {
+            json.number().map(|took| to.push((trim(name).into(), took)))
+        })
     }
 
     /// Passes over the value of a key that means nothing to Weir, unless it is a list or an object.

@@ -14,9 +14,10 @@ use serde::{Deserialize, Deserializer, Serialize};
 use super::invalid::Invalid;
 use super::lenient::Text;
 use super::limits::{GROUP_BYTES, NAME_BYTES, at_most};
-use super::text::trim;
+use super::text::{is_printable_ascii, trim};
 
 /// Returns the trimmed name, unless it is empty, is too long or has a control character.
+#[inline]
 pub(crate) fn checked(text: &str) -> Result<&str, Invalid> {
     let name = trim(text);
     at_most("bytes in a name", name.len(), NAME_BYTES)?;
@@ -25,9 +26,7 @@ pub(crate) fn checked(text: &str) -> Result<&str, Invalid> {
     }
     // Each business metric has several names, and nearly all are printable ASCII. The first test is
     // a fast path for those.
-    if !name.bytes().fold(true, |plain, byte| plain & (b' '..=b'~').contains(&byte))
-        && name.contains(char::is_control)
-    {
+    if !is_printable_ascii(name) && name.contains(char::is_control) {
         return Err(Invalid::new(format!("the name {name:?} holds a control character")));
     }
     Ok(name)
