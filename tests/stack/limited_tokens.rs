@@ -23,6 +23,7 @@ fn a_limited_token_sees_and_acts_on_its_own_services_and_groups_alone() {
     }
     let config = [
         format!("[[dead_letters.source]]\ntopic = '{topic}-*'\n"),
+        "[dead_letters.policy.theirs]\nservice = 'other-*'\ntopic = 'theirs'\n".into(),
         token_section("oncall", "operator", OPERATOR),
         token_section("wall", "viewer", VIEWER),
         token_section("billing-us", "service", OWN_SERVICE),
@@ -142,6 +143,14 @@ fn a_limited_token_sees_and_acts_on_its_own_services_and_groups_alone() {
         "{results:?}"
     );
     assert_eq!(post(OWN_SERVICE, "dead-letters", imported("billing-us")).code, 403);
+
+    let letter = json!([{"service": "billing-us", "id": "p", "policy": "theirs", "payload": 1}]);
+    for (token, to) in
+        [(TEAM, "dead-letters"), (TEAM, "letters/import"), (OWN_SERVICE, "dead-letters")]
+    {
+        let answer = post(token, to, letter.clone());
+        assert!(answer.text.contains("must select the letter"), "{answer:?}");
+    }
 
     // No sender can take the mark off a record whose topic its groups have no commit on.
     wait_until("the commit", || get(TEAM, &format!("groups/{own}")).text.contains(&topic));
