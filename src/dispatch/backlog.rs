@@ -98,7 +98,7 @@ mod tests {
     use super::*;
 
     fn hash(id: &str, queue: WorkStream, open: &[u32], queued: &[u32]) -> Work {
-        let fields = open.iter().map(|attempt| (AlarmHash::field(*attempt), vec![0; 10])).collect();
+        let fields = open.iter().map(|it| (AlarmHash::field(*it).into(), vec![0; 10])).collect();
         let queued = queued.to_vec();
         Work::Alarm(Box::new(AlarmHash { id: id.into(), fields, expires_at: 0, queue, queued }))
     }

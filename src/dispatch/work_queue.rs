@@ -11,7 +11,7 @@
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use redis::{RedisResult, Script};
+use redis::{Cmd, RedisResult, Script};
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
@@ -19,6 +19,7 @@ use tokio::task::JoinSet;
 use super::backlog::Backlog;
 use super::keys::Keys;
 use crate::domain::delivery::{AlarmHash, Work, WorkStream};
+use crate::events::Millis;
 use crate::kafka::Clock;
 use crate::store::{HealthReporter, RedisConnection, Store, next_check};
 
@@ -150,14 +151,28 @@ impl Writer {
                 enqueue.arg(AlarmHash::field(*attempt)).arg(&key).arg(0);
             }
             let writes = if hash.queued.is_empty() { &mut others } else { &mut with_jobs };
-            let mut write = redis::cmd("EVAL");
-            write.arg(include_str!("alarm_hash.lua")).arg(1).arg(key);
-            write.arg(hash.expires_at - now).arg("epoch").arg(self.epoch).arg(hash.fields);
-            writes.push(write);
+            writes.push(hash_write(&key, &hash, self.epoch, now));
         }
         self.connection.run_all::<()>(with_jobs).await?;
         let has_marker: bool = enqueue.invoke_async(&mut self.connection).await?;
         self.connection.run_all::<()>(others).await?;
         Ok(has_marker)
     }
+}
+
+/// Returns the command that replaces an alarm's hash. Its buffers are sized at once, because a flood
+/// makes ten thousand of these a second.
+fn hash_write(key: &str, hash: &AlarmHash, epoch: i64, now: Millis) -> Cmd {
+    const SCRIPT: &str = include_str!("alarm_hash.lua");
+    /// The arguments before the fields, and the most that they add to the script and the key.
+    const HEAD: (usize, usize) = (7, 64);
+    let bytes: usize = hash.fields.iter().map(|(name, value)| name.len() + value.len()).sum();
+    let arguments = HEAD.0 + 2 * hash.fields.len();
+    let mut write = Cmd::with_capacity(arguments, HEAD.1 + SCRIPT.len() + key.len() + bytes);
+    write.arg("EVAL").arg(SCRIPT).arg(1).arg(key);
+    write.arg(hash.expires_at - now).arg("epoch").arg(epoch);
+    for (name, value) in &hash.fields {
+        write.arg(name.as_bytes()).arg(value);
+    }
+    write
 }

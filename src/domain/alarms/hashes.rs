@@ -113,7 +113,7 @@ impl HashWriter {
                     notification: alarm.notification.clone(),
                 },
             };
-            (AlarmHash::field(open.attempt), to_json(&job))
+            (AlarmHash::field(open.attempt).into(), to_json(&job))
         });
         let state = state_fields(alarm, queue).map(|(name, value)| (name.into(), value.into()));
         let is_overdue = is_escalated(alarm) || (alarm.ended.is_none() && alarm.expires_at <= now);

@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 use super::flow::Flow;
 use crate::events::Millis;
 
-/// One flow gets this many items in each [`INTERVAL`]: about 5,000 a second. Taking in alarms and
+/// One flow gets this many items in each [`INTERVAL`]: at most 8,000 a second. Taking in alarms and
 /// serving their timers each have a `Pace` of their own.
 const ALLOWANCE: usize = 256;
-const INTERVAL: Millis = 50;
+const INTERVAL: Millis = 32;
 
 #[derive(Default)]
 pub struct Pace {

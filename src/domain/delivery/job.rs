@@ -4,6 +4,7 @@
 //! It puts jobs on the *work queue*, a set of Redis streams. A *dispatcher* on any node takes a
 //! job, makes its call, and writes the result to the shard's input topic.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -46,7 +47,7 @@ impl WorkStream {
 #[derive(Clone, Debug, PartialEq)]
 pub struct AlarmHash {
     pub id: String,
-    pub fields: Vec<(String, Vec<u8>)>,
+    pub fields: Vec<(Cow<'static, str>, Vec<u8>)>,
     pub expires_at: Millis,
     pub queue: WorkStream,
     /// The attempts to add to the stream with this write. The jobs of the other attempts are in the

@@ -114,11 +114,11 @@ fn an_urgent_flood_is_held_to_its_memory_and_delays_no_urgent_alarm_of_another_g
 fn a_paced_flood_is_taken_in_on_a_timer_even_if_no_result_comes() {
     let mut rig = Rig::new(&groups('a', 'b', ""));
     // With Redis down, no call is made. Once a group has 4,096 undelivered alarms, its intake is
-    // paced to 256 every 50 ms.
+    // paced to 256 every 32 ms.
     rig.driver.set_work_queue_up(false, rig.now);
     rig.send((0..4_608).map(alarm));
     (0..5).for_each(|_| rig.apply(Vec::new()));
-    assert_eq!((rig.figures().overflow, rig.driver.next_timer()), (512, Some(rig.now + 50)));
+    assert_eq!((rig.figures().overflow, rig.driver.next_timer()), (512, Some(rig.now + 32)));
     rig.serve(100, receivers("", ""));
     assert_eq!(rig.figures().overflow, 256);
 }

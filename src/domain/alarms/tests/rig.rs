@@ -191,7 +191,7 @@ impl Rig {
             let hash: BTreeMap<_, _> = hash_write
                 .fields
                 .into_iter()
-                .map(|(name, value)| (name, String::from_utf8(value).unwrap()))
+                .map(|(name, value)| (name.into_owned(), String::from_utf8(value).unwrap()))
                 .collect();
             self.jobs.extend(hash_write.queued.iter().map(|attempt| {
                 serde_json::from_str::<Job>(&hash[&AlarmHash::field(*attempt)]).unwrap()
