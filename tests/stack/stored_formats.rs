@@ -116,6 +116,9 @@ fn every_stored_format_is_restored_completely() {
         // Format 1 compressed its control records, so each is published again.
         if text.contains(r#"{\"v\":1,"#) {
             control.expect(json!({"service": "billing", "paused": true, "generation": 3}));
+        } else {
+            // Later formats journal a registration in a pack, which holds events in columns.
+            weir.expect_service("shipping", json!({"description": "Sends parcels"}));
         }
         setup.send("overrides", json!({"command": "pause", "service": "orders"}));
         control.expect(json!({"service": "orders", "paused": true}));
@@ -180,16 +183,16 @@ fn record_the_present_format() {
 
     let mut weir = setup.start();
     setup.send("overrides", json!({"command": "pause", "service": "shipping"}));
+    setup.send("dead-letters", letter("shipping", "unread", 500));
+    setup.send("metrics", open(250));
+    // Part 0 of a window holds the events that arrived in time.
+    setup.tail("metric-windows").expect(json!({"eventType": "Open", "count": 2, "part": 0}));
     let work = json!({"name": "work", "backlog": 3, "processed": 70_000, "busyMs": 12.5});
     setup.send("heartbeats", json!({"service": "shipping", "instance": "c", "queues": [work]}));
     weir.expect_service("shipping", json!({"instances": [{"instance": "c"}]}));
     let shipping = json!({"service": "shipping", "instance": "c", "description": "Sends parcels"});
     setup.send("registrations", shipping);
     weir.expect_service("shipping", json!({"description": "Sends parcels"}));
-    setup.send("dead-letters", letter("shipping", "unread", 500));
-    setup.send("metrics", open(250));
-    // Part 0 of a window holds the events that arrived in time.
-    setup.tail("metric-windows").expect(json!({"eventType": "Open", "count": 2, "part": 0}));
     weir.expect("/api/v1/letters?service=shipping", json!({"letters": [{"id": "unread"}]}));
     assert!(weir.terminate().success());
     let lines = dump(&["journal", "delivery-journal", "payloads"]).into_iter().chain(rest);
