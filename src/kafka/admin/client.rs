@@ -300,15 +300,12 @@ fn next_result(
     queue: &Owned<rd_kafka_queue_t>,
     in_flight: usize,
 ) -> Option<Owned<rd_kafka_event_t>> {
-    let are_many = in_flight > FEW;
-    let wait_ms = if are_many { 0 } else { CANCEL_CHECK_MS };
-    // SAFETY: the queue is live, and a polled event is ours to destroy.
-    let event =
-        unsafe { Owned::new(rd_kafka_queue_poll(queue.ptr(), wait_ms), rd_kafka_event_destroy) };
-    if event.is_none() && are_many {
+    // SAFETY: the queue is live.
+    if in_flight > FEW && unsafe { rd_kafka_queue_length(queue.ptr()) } == 0 {
         main_thread::while_held(client, || std::thread::sleep(GATHER_TIME));
     }
-    event
+    // SAFETY: the queue is live, and a polled event is ours to destroy.
+    unsafe { Owned::new(rd_kafka_queue_poll(queue.ptr(), CANCEL_CHECK_MS), rd_kafka_event_destroy) }
 }
 
 /// Returns whether a request failed because its time was up, and not with an answer.

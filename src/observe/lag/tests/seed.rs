@@ -16,7 +16,7 @@ pub fn commit_all<'a>(
 ) {
     let cluster = Cluster { brokers: brokers(), ..Cluster::default() };
     // The closure says that the requests are never cancelled.
-    let admin = Admin::for_groups(&cluster, "seed", &|| false);
+    let admin = Admin::for_groups(&cluster, "seed", &|| false).with_long_timeout();
     for some in groups.collect::<Vec<_>>().chunks(200) {
         wait_until("the commits", || {
             admin.set_commits(some, partitions, offset).iter().all(Result::is_ok)
