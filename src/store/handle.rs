@@ -269,6 +269,8 @@ impl Store {
         let [_, index] = self.server.sorted_table_keys(shard);
         let mut range = redis::cmd(command);
         range.arg(index).arg(after.unwrap_or(from)).arg(to).arg("LIMIT").arg(0).arg(count);
+        // A refill that ends between the two reads below would pass for a short list.
+        self.rows(shard, Vec::new()).await?;
         let sort_keys: Vec<String> = self.query(&self.for_lists, &range).await?;
 
         let names = sort_keys.iter().filter_map(|key| sorted_table::row_name_of(key)).collect();
