@@ -23,7 +23,7 @@ fn start(hanging: &Target) -> Weir {
             {{ name = "desk", topic = "{}" }},
         ]
         group = [{{ name = "fire", receivers = ["north", "south"] }}, {{ name = "rest", receivers = ["desk"] }}]
-        route = [{{ signal_code = "FA", group = "fire", ttl = "3s" }}, {{ group = "rest", ttl = "3s" }}]"#,
+        route = [{{ signal_code = "FA", group = "fire", ttl = "3s" }}, {{ group = "rest", ttl = "12s" }}]"#,
         setup.topic("desk"),
         url = hanging.url,
     );
@@ -66,14 +66,14 @@ fn recent_alarms_outlast_a_restart_and_an_escalated_one_outlasts_a_flood() {
     let mut outcomes = weir.setup.tail("outcomes");
     weir.setup.send("alarms", alarm("late", "FA"));
     outcomes.expect(json!({"id": "late", "final": true}));
-    // On a busy machine, 200 alarms at once would miss their TTL and be escalated too.
-    for start in (0..200).step_by(20) {
-        weir.setup.send_all("alarms", (start..start + 20).map(|id| alarm(id, "OK")));
-        outcomes.expect_many(1 + start + 20, json!({"final": true}));
+    // These must not miss their TTL even on a busy machine, or they would be escalated too.
+    for start in (0..200).step_by(40) {
+        weir.setup.send_all("alarms", (start..start + 40).map(|id| alarm(id, "OK")));
+        outcomes.expect_many(1 + start + 40, json!({"final": true}));
     }
     // This outlasts the alarms' TTL and the time for which Weir remembers their ids, so only the
     // list of recent alarms still needs them.
-    weir.wait_for_watermark(std::time::Duration::from_secs(4));
+    weir.wait_for_watermark(std::time::Duration::from_secs(13));
 
     weir.terminate();
     weir.restart();
