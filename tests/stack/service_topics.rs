@@ -141,6 +141,9 @@ fn the_payloads_that_an_earlier_version_left_on_the_shared_topic_get_tombstones(
         ..FutureRecord::to(&topic).partition(1).key(key.as_bytes())
     }));
     let _weir = setup.start();
+    // The shard of dead letters writes the tombstones. An earlier version also leaves it stored
+    // state, which starts it. Here a record starts it, and a bad one has no other effect.
+    setup.send("results", json!({}));
     let mut control = setup.tail("control");
     wait_until("a tombstone for each command", || control.matching(&Value::Null).len() >= 3);
     // Each record is dumped as its topic, partition, offset, key and value.
