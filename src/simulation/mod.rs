@@ -2,10 +2,10 @@
 //! failure.
 //!
 //! *Ingest* copies inputs into *journals*, which are internal topics. A *shard* is a state machine
-//! on one partition of a journal. The shards with their event loop, the routing, the aggregation of
-//! metrics and the stored bytes are the real ones. Kafka, Redis, ingest and the delivery of calls
-//! are models. The [`actors`] send the inputs, and judge Weir only by what it publishes and whom it
-//! calls. A check that fails panics.
+//! on one partition of a journal. The shards with their event loop, the choice of a shard for each
+//! input, the aggregation of metrics and the stored bytes are the real ones. Kafka, Redis, ingest
+//! and the delivery of calls are models. The [`actors`] send the inputs, and judge Weir only by
+//! what it publishes and whom it calls. A check that fails panics.
 
 mod actors;
 mod broker_clocks;

@@ -191,6 +191,7 @@ def test_with_or_hold_the_client_waits_for_weir_to_be_installed(world):
     world.feed([1])
     world.kafka.delete(world.control)
     eventually("the topic to go", lambda: not world.kafka.exists(world.control))
+    # With "or-hold", queues wait for the control state even while its topic does not exist.
     client = world.client(seen.append, obey="or-hold")
     client.wait_until(lambda now: "does not exist" in (now.problem or ""), TIMEOUT)
     world.wait_for_heartbeats(3)
@@ -298,6 +299,7 @@ def test_bad_gauges_dependencies_and_metrics_are_left_out_and_never_raise(world,
 def test_without_kafka_a_shutdown_ends_and_counts_buffered_metrics_as_dropped(world):
     # A relay that is never opened refuses every connection.
     with closing(Relay(world.kafka.brokers)) as closed:
+        # With `obey="never"`, the client starts its queues without reading a control record first.
         client = world.client(print, brokers=closed.address, obey="never")
         client.wait_until(lambda now: now.queues["work"].consumers, TIMEOUT)
         client.timer("Order.Ackn").finish()

@@ -35,6 +35,9 @@ function QueueStates({ of = [] }: { of: Rule["queues"] }) {
  * Returns the columns of a table of rules, with `extra` ones before the condition. `serviceOf` gives
  * the one service that a row is about, if there is one. A column's third element sets its layout:
  * `lead` names the row, `prose` wraps, and `actions` has buttons.
+ *
+ * An `unconfirmed` rule waits for an operator, because a config change would have it pause many
+ * services.
  */
 export function ruleColumns<T extends Rule>(
   serviceOf: (rule: T) => string | undefined,

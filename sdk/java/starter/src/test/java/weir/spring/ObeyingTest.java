@@ -174,6 +174,7 @@ class ObeyingTest {
   @Test
   void keepsStopAtTheStartAndPauseOnTheConsumerItself() throws Exception {
     testApp.createTopics("work").feed("work", 1);
+    // With or-hold, listeners wait for the control state even while its topic does not exist.
     final Queue<String> taken =
         testApp
             .start(PausesItsConsumer.class, "weir.obey=or-hold")

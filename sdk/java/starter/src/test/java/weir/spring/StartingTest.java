@@ -110,7 +110,8 @@ class StartingTest {
   @Test
   void takesRetriesFromTheServicesTopicAlsoIfThatAppearsLater() throws Exception {
     testApp.createTopics("control", "work", "results");
-    // With "retry-topic" the client says that it reads retry commands from control.shop, and with
+    // With "retry-topic" the client says that it reads retry commands from control.shop, with
+    // "replay" that it gives a retried Kafka record to its queue's listener, and with
     // "unlisted-share" that it obeys `unlisted`.
     final App app = testApp.start(App.class).getBean(App.class);
     assertThat(testApp.first("registrations", any -> true).fields().get("capabilities"))
@@ -127,6 +128,9 @@ class StartingTest {
   @Test
   void takesRetriesFromTheTopicThatItIsGivenAndClaimsNoOther() throws Exception {
     testApp.createTopics("control", "work", "results", "custom");
+    // weir.control-topic names another topic for retry commands, which rules out the capabilities
+    // "retry-topic" and "replay". With weir.obey=never the client ignores its control state, which
+    // rules out the other two.
     testApp.start(App.class, "weir.control-topic=" + testApp.name + ".custom", "weir.obey=never");
     assertThat(testApp.retry("custom", new Json().put("payload", 1), 60_000).flag("ok")).isTrue();
     assertThat(testApp.first("registrations", any -> true).fields().get("capabilities"))
