@@ -34,8 +34,9 @@ pub struct Record {
     pub partition: Option<i32>,
     pub key: Option<String>,
     pub value: Option<Vec<u8>>,
-    /// The number for the record's [`SNAPSHOT_HEADER`], if it has that header. The header tells a
-    /// reader of a compacted partition how far back it has to begin.
+    /// The number of the record's *snapshot*, a run of records in which Weir writes every live key
+    /// of a compacted partition again. A reader needs nothing from before a whole snapshot. If set,
+    /// the number is sent as the [`SNAPSHOT_HEADER`].
     pub snapshot: Option<u64>,
 }
 
@@ -149,11 +150,13 @@ impl TransactionalProducer {
         self.flush()
     }
 
-    /// Gives the records to librdkafka, and waits for all but their last round.
+    /// Gives the records to librdkafka in *rounds* of about one batch for each partition, because
+    /// librdkafka spins while a further batch waits. Each round but the last is flushed here.
     fn enqueue(&self, records: &[Record]) -> KafkaResult<()> {
         let all = rounds(records, |record| Placement {
             topic: (record.topic, record.service.as_ref()),
-            // Windows have few keys, so all of them may go to one partition.
+            // Metric windows have few keys and may all go to one partition, so their rounds are
+            // sized as if they did. This does not choose the partition.
             partition: record.partition.or((record.topic == Topic::MetricWindows).then_some(0)),
             bytes: record.key.as_ref().map_or(0, String::len)
                 + record.value.as_ref().map_or(0, Vec::len),

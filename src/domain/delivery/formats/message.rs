@@ -36,6 +36,7 @@ pub struct Origin<'a> {
 }
 
 pub struct Message<'a> {
+    /// The alarm as a receiver gets it. A notification is delivered as an alarm, so it has one too.
     pub notice: Notice,
     /// `None` for a device's alarm.
     pub notification: Option<Arc<Notification>>,
@@ -115,6 +116,8 @@ impl Message<'_> {
     }
 }
 
+/// Words a device's alarm as one alert. `criteria_index` says which of the device's own criteria
+/// for raising an alarm was met.
 fn of_device(notice: &Notice) -> Notification {
     let labels = [
         ("alarm_id", Some(notice.alarm_id.clone())),

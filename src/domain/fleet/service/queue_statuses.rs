@@ -147,7 +147,8 @@ fn still_consumes(
         Some((Some(false), _)) => Some(true),
         Some((None, Some(_))) if !desired.pauses(queue) => Some(true),
         None if !instance.names_queue(queue) => None,
-        // A minimal client reports only which control record it has applied.
+        // A minimal client reports only which control record it has applied. Every record from
+        // `command_generation` on has the same pauses and totals, and only throttles differ.
         _ => (desired.command_generation()..=desired.generation())
             .contains(&heartbeat.generation?)
             .then_some(false),

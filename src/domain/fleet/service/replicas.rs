@@ -101,6 +101,7 @@ impl Replicas<'_> {
     /// is set, and until an instance has applied its removal, a heartbeat shows only the instance's
     /// part of that total.
     fn default_counts(self) -> impl Iterator<Item = u32> {
+        // The control records after `command_generation` have only adjusted throttles.
         let (queue, generation) = (&self.config.queue, self.desired.command_generation());
         let has_total = self.desired.total(queue).is_some();
         (self.membership.live().filter_map(Instance::heartbeat))

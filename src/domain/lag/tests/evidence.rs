@@ -121,6 +121,7 @@ fn a_stall_is_stored_once_and_deleted_with_its_topic_or_its_group() {
 
     fixture.restart();
     let gone = LagSample { at: fixture.now, groups: Vec::new(), gone: vec!["g".parse().unwrap()] };
+    // The closures say: no pause, no throttle, and no reason from an instance for a wait.
     let changes = fixture.lag.apply(
         &fixture.settings,
         gone,

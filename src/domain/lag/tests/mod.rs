@@ -355,6 +355,7 @@ fn time_without_samples_does_not_count_towards_a_stall() {
 fn a_sample_from_long_ago_gives_no_figures() {
     let mut fixture = Fixture::new();
     let sample = LagSample { at: EPOCH, groups: vec![fixture.group.clone()], gone: Vec::new() };
+    // The closures say: no pause, no throttle, and no reason from an instance for a wait.
     fixture.lag.apply(
         &fixture.settings,
         sample,

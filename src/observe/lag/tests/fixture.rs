@@ -65,6 +65,7 @@ impl RunningPoller {
         let sample = self.samples.recv_timeout(TIMEOUT).expect("a sample");
         let stored = serde_json::from_slice(&serde_json::to_vec(&sample).unwrap()).unwrap();
         let request = if self.paused { PauseRequest::Confirmed } else { PauseRequest::None };
+        // The last two closures say: no throttle, and no reason from an instance for a wait.
         self.lag.apply(
             &self.targets.borrow().settings,
             stored,

@@ -77,7 +77,7 @@ fn the_largest_group_stays_under_3_mb() {
     let mut lag = Lag::default();
     for (step, at) in [(0, 1_800_000_000_000), (1, 1_800_000_010_000)] {
         let sample = LagSample { at, groups: vec![largest("a", step)], gone: Vec::new() };
-        // The closure says that no topic of the group is paused.
+        // The closures say: no pause, no throttle, and no reason from an instance for a wait.
         lag.apply(
             &LagSettings::default(),
             sample,
