@@ -169,6 +169,7 @@ mod tests {
             }
             String::from_iter((0..7).map(|index| history.peaks(index).to_string()))
         };
+        // Each step is `LAG,AGE,CONSUMERS;`, with the fewest consumers as a fourth figure.
         let expected = "5,,3;900,40,3,0;;5,,3;5,,3;5,,3;;";
         assert_eq!([read(Period::Minute), read(Period::Hour)], [expected; 2]);
     }

@@ -452,6 +452,7 @@ mod tests {
             history.add(text, NOW - HOUR, MINUTE);
             history
         };
+        // Each step is `LAG,AGE,CONSUMERS;`, with the fewest consumers as a fourth figure.
         let histories = [("a", "1,,2;9,5,2,1;"), ("b", "20;"), ("idle", "")];
         let histories = histories.map(|(name, text)| (name.to_owned(), history(text)));
         let of_queue = TimelineEntry { queue: "a".parse().ok(), ..entry(NOW - HOUR) };

@@ -103,6 +103,7 @@ mod tests {
         let (chunks, services) = Default::default();
         let writer = RollupWriter { write, chunks, services, started_at: START };
         for at in [START + HOUR - 2 * CHUNK, START + HOUR - CHUNK] {
+            // Each of a chunk's 60 samples is `LAG,AGE,CONSUMERS;`.
             let text = View::History("1,,1;".repeat(60).into());
             writer.chunks.views.insert(Subject::Group("g").chunk(at), text);
         }

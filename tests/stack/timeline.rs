@@ -1,7 +1,9 @@
 //! Tests that a service's past is read back from Kafka: its timeline, and the history of its lag.
 //!
 //! A *chunk* is a field in Redis with five minutes of samples of lag. A *rollup* is a record on the
-//! topic `history` with the peaks of a minute or an hour.
+//! topic `history` with the peaks of a minute or an hour. Both hold text with
+//! `LAG,AGE,CONSUMERS;` for each step of time, and leave an unknown figure empty. In a rollup, a
+//! fourth figure is the fewest consumers.
 
 use rdkafka::producer::FutureRecord;
 use serde_json::{Value, json};
@@ -39,8 +41,9 @@ fn the_past_comes_from_kafka_also_for_a_service_that_is_gone() {
         let retention = (days * 24 * HOUR).to_string();
         create_topic(&setup.topic(topic), partitions, &[("retention.ms", &retention)]);
     }
-    // The first hour has a rollup, and the second has only one of its minutes. `gone` is in the
-    // bucket 14.
+    // The first hour has a rollup, and the second has only one of its minutes. Partition 0 has
+    // the minutes, and 1 the hours. A rollup's key is its start and its *bucket*, a hash of the
+    // service's name modulo 16, which is 14 for `gone`.
     for (partition, from, step, end, text) in [(0, 70, 1, 71, "700,9,2,0;"), (1, 0, 10, 60, ";40;")]
     {
         let from = then + from * MINUTE;

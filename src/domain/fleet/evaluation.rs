@@ -45,6 +45,8 @@ impl<'a> Signals<'a> {
             let subject = self.subject(signal)?;
             let queue = signal.queue.as_ref().or(subject.queue);
             let subject = subject.on(queue);
+            // A pause replaces the lag status `stalled`, but does not show that the stall is over.
+            // So a firing alert rule gets no data, unless its condition mentions `paused`.
             let is_hidden = is_firing
                 && signal.field == Field::LagStatus
                 && rule.outlasts_pause()
@@ -143,11 +145,13 @@ impl<'a> Signals<'a> {
                 let (event_type, minutes) = (&metric.event_type, metric.minutes);
                 let windows =
                     [self.latest_metric(event_type, minutes), self.metric(event_type, minutes)];
-                // An incomplete window gives no count, rate or sum whose growth could still change
-                // the condition's result. The complete window is read then.
+                // The latest window is incomplete while a partition of the metrics topic is behind.
+                // If its count, rate or sum could still grow enough to change the condition's
+                // result, the last complete window is read instead.
                 windows.into_iter().flatten().find_map(|window| metric.read(window))?
             }
             Field::Lag => self.lag()? as f64,
+            // The running age leaves out the time for which Weir had consumers paused or at 0.
             Field::AgeMs if age == Age::Running => {
                 self.over_queues(|queue| queue.running_age_ms, u64::max)? as f64
             }

@@ -63,6 +63,8 @@ fn read(
     Some(Value::Number(match signal.field {
         Field::Firing => return Some(Value::Bool(is_firing)),
         Field::Paused => return Some(Value::Bool(figures.is_stopped)),
+        // A pause replaces the status `stalled`, but does not show that the stall is over. So a
+        // firing alert rule gets no data, unless its condition mentions `paused`.
         Field::LagStatus if is_firing && figures.hides_stall && rule.outlasts_pause() => {
             return None;
         }
@@ -72,6 +74,7 @@ fn read(
             return is_known.then_some(Value::Status(figures.status.as_str()));
         }
         Field::Lag => whole?.lag? as f64,
+        // The running age leaves out the time for which Weir had consumers paused or at 0.
         Field::AgeMs if age == Age::Running => whole?.running_age_ms? as f64,
         Field::AgeMs => whole?.age_ms? as f64,
         Field::DrainMs => whole?.drain_ms? as f64,

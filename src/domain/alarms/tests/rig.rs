@@ -106,6 +106,8 @@ impl Rig {
 
     /// Replaces the shard with one that is restored from the state topic.
     pub fn crash(&mut self) {
+        // The overflow has the offset from which each tenant's bundles wait for room. The runtime
+        // stores and restores it, not the driver, so the rig carries it over.
         let overflow = std::mem::take(self.driver.overflow());
         self.driver = AlarmDriver::new(1, 2, &self.settings);
         *self.driver.overflow() = overflow;
