@@ -992,6 +992,7 @@ export interface components {
             expiresAt?: components["schemas"]["i64"] | null;
             generation?: number | null;
             group?: components["schemas"]["GroupName"] | null;
+            incomplete?: boolean;
             instances?: components["schemas"]["InstanceId"][];
             letter?: components["schemas"]["LetterId"] | null;
             limit?: string | null;
@@ -1937,6 +1938,7 @@ export interface components {
             failed?: number | null;
             name: components["schemas"]["QueueName"];
             paused?: boolean | null;
+            pausedByApplication?: boolean | null;
             processed?: number | null;
         };
         QueueSpec: {
@@ -2195,6 +2197,7 @@ export interface components {
             expiresAt?: components["schemas"]["i64"] | null;
             generation?: number | null;
             group?: components["schemas"]["GroupName"] | null;
+            incomplete?: boolean;
             instances?: components["schemas"]["InstanceId"][];
             letter?: components["schemas"]["LetterId"] | null;
             limit?: string | null;
