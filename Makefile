@@ -1,4 +1,4 @@
-.PHONY: demo console reference test test-chart test-install test-isolation test-matrix test-platforms lint lint-others lint-rust lint-rust-rest drivers other-drivers release simulate chaos soak
+.PHONY: demo console reference test test-chart test-heavy test-install test-isolation test-matrix test-platforms lint lint-others lint-rust lint-rust-rest drivers other-drivers release simulate chaos soak
 .PHONY: bench-api bench-clients bench-control bench-deliveries bench-forward bench-isolation bench-lag bench-metrics bench-overload bench-rules bench-scale
 
 PYTHON = PYTHONPATH=tests/conformance:benches "$$(dev/setup python)/bin/python"
@@ -23,6 +23,11 @@ test-platforms:
 	$(if $(ARGS),,dev/with-stack "$$(dev/setup python)/bin/pytest" -m platform --numprocesses 0 sdk/python/tests)
 	$(if $(ARGS),,$(MAKE) drivers && dev/with-stack "$$(dev/setup python)/bin/pytest" -m platform --numprocesses 0 -s tests/conformance)
 	$(if $(ARGS),,WEIR_CLIENTS=forward,python-asyncio dev/with-stack "$$(dev/setup python)/bin/pytest" tests/conformance)
+
+test-heavy:
+	dev/setup test
+	cargo build --locked --all-features --example demo
+	dev/with-stack --registry cargo test --locked --all-features --lib --test stack -- --test-threads 2 $$(cat dev/heavy-tests)
 
 test-isolation:
 	dev/setup test
