@@ -49,11 +49,12 @@ pub fn run(seconds: u32) {
 /// Starts a node, and puts metrics, letters and alarms in use with one bad record each.
 fn use_all(setup: Setup) -> Weir {
     let weir = setup.start();
-    let inputs = ["metrics", "dead-letters", "alarms"];
-    for input in inputs {
+    // A feature's shard, the state machine that holds its data, starts once it is in use.
+    let shards = [("metrics", "1"), ("dead-letters", "delivery-0"), ("alarms", "delivery-1")];
+    for (input, shard) in shards {
         setup.send(input, json!({}));
+        weir.expect_log(&format!("took over shard {shard}"));
     }
-    setup.tail("rejected").expect_many(inputs.len(), json!({}));
     weir
 }
 
