@@ -39,13 +39,14 @@ pub struct Options {
     pub console_url: String,
 }
 
-/// The offsets that the input topics held at one moment of the broker's clock.
+/// The offsets that the input topics held at one moment of the broker's clock. The topics in which
+/// shards store their state and payloads are listed too, because they show which features are in use.
 pub struct InputOffsets {
     /// Every record that the broker appended up to this time lies before its partition's end.
     pub at: Millis,
     /// Each partition, with its offsets unless it has no leader that answers.
     pub partitions: Vec<((Topic, i32), Option<PartitionOffsets>)>,
-    /// The input topics that do not exist.
+    /// The listed topics that do not exist.
     pub missing: Vec<Topic>,
 }
 

@@ -28,7 +28,7 @@ const MAX_READER_AGE: Duration = Duration::from_secs(300);
 const MAX_MARKER_BACKLOG: u64 = 2;
 /// Among many groups, one that no service has registered gets this long to move on before a read
 /// that can wait is made for it. That is somewhat more than Kafka's default commit interval.
-const PATIENCE: Millis = 7_000;
+const UNREGISTERED_READ_DELAY: Millis = 7_000;
 
 /// What is known of one partition's log.
 struct Log {
@@ -89,7 +89,7 @@ struct Waits {
     read_after: Millis,
     /// How long a backlog from before the first sample, or one on a log that has stopped growing, is
     /// left unread.
-    patience: Millis,
+    delay: Millis,
 }
 
 pub struct OldestRecords<'a> {
@@ -125,7 +125,8 @@ impl<'a> OldestRecords<'a> {
             let tenant = targets.tenant_of(&group.group);
             let read_after = if is_late(&group.group) { 0 } else { settings.window_ms() / 2 };
             let is_spared = are_many && !targets.queues.contains_key(&group.group);
-            let waits = Waits { read_after, patience: if is_spared { PATIENCE } else { 0 } };
+            let waits =
+                Waits { read_after, delay: if is_spared { UNREGISTERED_READ_DELAY } else { 0 } };
             for topic in &group.topics {
                 for sample in &topic.partitions {
                     let request = self.track(waits, at, &topic.topic, topic.id, sample);
@@ -183,7 +184,7 @@ impl<'a> OldestRecords<'a> {
     /// Tracks a partition and a group's position on it. Returns a request if a read is needed.
     fn track<'s>(
         &mut self,
-        Waits { read_after, patience }: Waits,
+        Waits { read_after, delay }: Waits,
         at: Millis,
         topic: &'s str,
         id: Option<u32>,
@@ -233,8 +234,8 @@ impl<'a> OldestRecords<'a> {
         // A read is worth its cost if the record's arrival was not seen, if the backlog may be only
         // transaction markers, if the record may be waiting out a backoff, or if the group is halfway
         // to counting as stalled.
-        let unobserved = backlog.from < log.first_end && at - log.first_at >= patience;
-        let is_quiet = log.moved_in < sweep && at - position.since >= patience;
+        let unobserved = backlog.from < log.first_end && at - log.first_at >= delay;
+        let is_quiet = log.moved_in < sweep && at - position.since >= delay;
         let maybe_markers =
             backlog.ready <= MAX_MARKER_BACKLOG || is_quiet || position.first.is_some();
         let nearly_stalled = at - position.since >= read_after;
@@ -308,10 +309,10 @@ mod tests {
 
     /// Returns the first of 20 seconds in which a read is wanted. `offsets` gives the commit and the
     /// end in each second.
-    fn first_read(patience: Millis, offsets: impl Fn(i64) -> (i64, i64)) -> Option<i64> {
+    fn first_read(delay: Millis, offsets: impl Fn(i64) -> (i64, i64)) -> Option<i64> {
         let cluster = Cluster::default();
         let mut records = OldestRecords::new(&cluster, String::new(), &|| false);
-        let waits = Waits { read_after: 22_500, patience };
+        let waits = Waits { read_after: 22_500, delay };
         (0..20).find(|second| {
             let (committed, end) = offsets(*second);
             let (committed, end) = (Some(committed), Some(end));
@@ -322,14 +323,17 @@ mod tests {
     }
 
     #[test]
-    fn patience_spares_only_the_reads_for_a_group_that_keeps_up() {
+    fn a_delay_spares_only_the_reads_for_a_group_that_keeps_up() {
         let keeps_up = |second: i64| (second / 5 * 50, second * 10 + 10);
-        assert_eq!([0, PATIENCE].map(|it| first_read(it, keeps_up)), [Some(0), None]);
+        assert_eq!(
+            [0, UNREGISTERED_READ_DELAY].map(|it| first_read(it, keeps_up)),
+            [Some(0), None]
+        );
         let far_behind = |second: i64| (second, 1_000 + second);
-        assert_eq!(first_read(PATIENCE, far_behind), Some(7));
+        assert_eq!(first_read(UNREGISTERED_READ_DELAY, far_behind), Some(7));
         let stuck_on_a_quiet_log = |second: i64| (0, second.min(1) * 10);
-        assert_eq!(first_read(PATIENCE, stuck_on_a_quiet_log), Some(8));
+        assert_eq!(first_read(UNREGISTERED_READ_DELAY, stuck_on_a_quiet_log), Some(8));
         let before_a_marker = |second: i64| (0, second.min(1));
-        assert_eq!(first_read(PATIENCE, before_a_marker), Some(1));
+        assert_eq!(first_read(UNREGISTERED_READ_DELAY, before_a_marker), Some(1));
     }
 }

@@ -25,7 +25,8 @@ fn excuse_of(instance: &Instance, queue: &QueueName, now: Millis) -> Excuse {
     // A pause is taken to go on while later heartbeats wait unread.
     let mut reports = instance.last_heartbeat().into_iter().flat_map(|beat| &beat.queues);
     let is_paused = reports.any(|it| it.name == *queue && it.paused_by_application == Some(true));
-    // An open circuit breaker may make an instance report that it is down.
+    // An application that pauses on an open circuit breaker may also report `down`, so the pause
+    // counts until its instance is gone.
     let state = instance.record.state;
     if is_paused && !state.is_gone() {
         Excuse::PausedByApplication
