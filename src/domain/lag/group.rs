@@ -184,8 +184,8 @@ impl GroupHistory {
         };
         let members_returned = self.was_empty && !empty;
         self.was_empty = empty;
-        let patience = EXCUSE_AFTER.min(settings.window_ms() / 2);
-        let waiting = sample.topics.iter().filter(|it| self.has_waited(&it.topic, patience, at));
+        let min_wait = EXCUSE_AFTER.min(settings.window_ms() / 2);
+        let waiting = sample.topics.iter().filter(|it| self.has_waited(&it.topic, min_wait, at));
         let excuses = BTreeMap::from_iter(waiting.map(|it| (&it.topic, excuse(&it.topic))));
         let is_restrained = |topic: &TopicSample| {
             request(&topic.topic) != PauseRequest::None || rate(&topic.topic).is_some()
